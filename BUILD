@@ -1,0 +1,9 @@
+package_group(
+    name = "apps_and_tests",
+    packages = [
+        "//apps/...",
+        "//shared/...",
+        "//tests/...",
+        "//third_party/...",
+    ],
+)

@@ -1,0 +1,107 @@
+"""Installs the toolchain, or one environment of locked packages, into the user's cache.
+
+The host's Python (3.10 or newer) runs this before anything else exists, so it starts from the
+standard library alone.
+"""
+
+import argparse
+import asyncio
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def install_once(folder: Path, fill: Callable[[], None]) -> None:
+    """Fills `folder` unless that was done. An interrupted attempt is thrown away."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as guard:
+        fcntl.flock(guard, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill()
+            (folder / "installed").touch()
+
+
+def install_conda(toolchain: Path, lock: Path, prefix: Path) -> None:
+    sys.path.insert(0, str(toolchain / "rattler"))
+    import rattler
+
+    channel = rattler.Channel("conda-forge").base_url
+    records = [
+        rattler.RepoDataRecord(
+            rattler.PackageRecord(
+                package["name"],
+                package["version"],
+                rattler.BuildString(package["build"]),
+                package["build_number"],
+                package["subdir"],
+                sha256=bytes.fromhex(package["sha256"]),
+                size=package["size"],
+            ),
+            package["fn"],
+            f"{channel}{package['subdir']}/{package['fn']}",
+            channel,
+        )
+        for package in json.loads(lock.read_text())
+    ]
+    downloads = toolchain.parent / "conda-packages"
+    asyncio.run(rattler.install(records, prefix, cache_dir=downloads, show_progress=False))
+
+
+def install_toolchain(toolchain: Path) -> None:
+    print(f"Installing Bazel, a JDK, Python and uv into {toolchain} (once).")
+    pip = [sys.executable, "-m", "pip", "install", "-qq", "--only-binary=:all:", "--require-hashes"]
+    target = ["--target", str(toolchain / "rattler"), "-r", str(HERE / "bootstrap.lock")]
+    subprocess.run(pip + target, check=True)
+    for name in ("bazel", "python"):
+        install_conda(toolchain, HERE / f"{name}.conda.lock", toolchain / name)
+
+
+def install_environment(toolchain: Path, folder: Path, lock: Path, conda_lock: Path | None) -> None:
+    def uv(*arguments: str | Path) -> None:
+        command = [toolchain / "bazel/bin/uv", "--quiet", "--no-config", *arguments]
+        subprocess.run(command, check=True, env={"UV_NATIVE_TLS": "1", **os.environ})
+
+    if conda_lock:
+        install_conda(toolchain, conda_lock, folder / "conda")
+    uv("venv", "--python", toolchain / "python/bin/python3", folder / "venv")
+    uv(
+        *("pip", "sync", lock, "--python", folder / "venv", "--require-hashes"),
+        # Packages that ship only as source are built with locked tools too.
+        *("--build-constraints", HERE / "build_tools.lock"),
+        # Tests see the environment read-only, so Python could not cache bytecode later.
+        "--compile-bytecode",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["toolchain", "environment"])
+    parser.add_argument("toolchain", type=Path)
+    parser.add_argument("--lock", type=Path)
+    parser.add_argument("--conda_lock", type=Path)
+    options = parser.parse_args()
+    toolchain = options.toolchain
+    if options.what == "toolchain":
+        install_once(toolchain, lambda: install_toolchain(toolchain))
+        return
+    # Named by content, so that clones and output bases share one copy.
+    locks = b"".join(lock.read_bytes() for lock in (options.lock, options.conda_lock) if lock)
+    folder = toolchain / "environments" / hashlib.sha256(locks).hexdigest()[:16]
+    install_once(
+        folder, lambda: install_environment(toolchain, folder, options.lock, options.conda_lock)
+    )
+    print(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Rewrites NAME.lock for each NAME.in in a folder. NAME.conda.in names conda-forge packages."""
+
+import argparse
+import asyncio
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import rattler
+
+# The oldest C library that the locked packages must run on.
+GLIBC = "2.28"
+
+
+def lock_pypi(source: Path, upgrade: bool) -> None:
+    command = [
+        f"{os.environ['TRAINYARD_TOOLCHAIN']}/bazel/bin/uv",
+        *("pip", "compile", source.name, "--output-file", source.with_suffix(".lock").name),
+        *("--quiet", "--no-config", "--no-header", "--generate-hashes", "--no-strip-extras"),
+        *("--python", f"{os.environ['TRAINYARD_TOOLCHAIN']}/python/bin/python3"),
+        *("--python-platform", f"x86_64-manylinux_{GLIBC.replace('.', '_')}"),
+    ]
+    if (source.parent / "overrides.txt").exists():
+        command += ["--overrides", "overrides.txt"]
+    if upgrade:
+        command.append("--upgrade")
+    subprocess.run(command, check=True, cwd=source.parent, env={"UV_NATIVE_TLS": "1", **os.environ})
+
+
+def lock_conda(source: Path) -> None:
+    specs = [
+        spec for line in source.read_text().splitlines() if (spec := line.split("#")[0].strip())
+    ]
+    host = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        for name, version in {"__glibc": GLIBC, "__linux": "4.18", "__unix": "0"}.items()
+    ]
+    records = asyncio.run(
+        rattler.solve(
+            ["conda-forge"], specs, platforms=["linux-64", "noarch"], virtual_packages=host
+        )
+    )
+    packages = [
+        {
+            "name": record.name.normalized,
+            "version": str(record.version),
+            "build": str(record.build),
+            "build_number": record.build_number,
+            "subdir": record.subdir,
+            "fn": record.file_name,
+            "sha256": record.sha256.hex(),
+            "size": record.size,
+        }
+        for record in sorted(records, key=lambda record: record.name.normalized)
+    ]
+    source.with_suffix(".lock").write_text(json.dumps(packages, indent=1) + "\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/relock", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--upgrade", action="store_true", help="also move pins that still fit")
+    options = parser.parse_args()
+    sources = sorted(options.folder.glob("*.in"))
+    if not sources:
+        parser.error(f"{options.folder} holds no requirements.in")
+    for source in sources:
+        lock = source.with_suffix(".lock")
+        if not source.name.endswith(".conda.in"):
+            lock_pypi(source, options.upgrade)
+        elif options.upgrade or not lock.exists():
+            lock_conda(source)
+        else:
+            print(f"Kept {lock}; --upgrade solves conda packages again.")
+            continue
+        print(f"Wrote {lock}")
+
+
+if __name__ == "__main__":
+    main()
