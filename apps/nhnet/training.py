@@ -1,0 +1,92 @@
+"""Carries out a plan: trains, evaluates, or follows another trainer's checkpoints."""
+
+from collections.abc import Callable
+
+from apps.nhnet import config, data, vocabulary
+from apps.nhnet.parameters import parameters
+from apps.nhnet.plan import Plan
+from apps.nhnet.task import HeadlineTask
+from shared.data.sources import Source
+from shared.log import log
+from shared.run import loop
+from shared.run.description import Description
+from shared.run.folder import RunFolder
+from shared.run.results import Evaluation, Row
+from shared.tf import runtime, weights
+from shared.tf.job import TrainingJob
+from shared.tf.runtime import Runtime
+from shared.tf.weights import Variables
+
+_SHOWN_SAMPLES = 4
+
+
+def run(plan: Plan) -> None:
+    options = plan.options
+    device = runtime.start(plan.devices, options.precision)
+    if plan.train:
+        stories = data.load(plan.train, plan.config, plan.vocabulary, options.skip_bad_rows)
+        job = TrainingJob(HeadlineTask(plan.config, plan.initial_weights), stories, options, device)
+        evaluate = None
+        if plan.validation:
+            evaluate = _evaluation(plan, plan.validation, job.variables, device)
+        _log_schedule(plan)
+        assets = {vocabulary.FILE: plan.vocabulary.content}
+        description = Description(
+            config.APP, plan.settings(), config.FIXED, plan.train.fingerprint, assets, str(device)
+        )
+        loop.train(job, evaluate, options, description, device.ranks, _original_tags)
+    elif plan.validation:
+        variables = weights.zeros(parameters(plan.config.model))
+        loop.follow(
+            options,
+            lambda checkpoint: weights.load(variables, checkpoint / weights.MODEL_FILE),
+            _evaluation(plan, plan.validation, variables, device),
+            only=weights.MODEL_FILE,
+        )
+    if device.ranks.is_chief and not options.dry_run:
+        _print_outcome(plan)
+
+
+def _evaluation(
+    plan: Plan, source: Source, variables: Variables, device: Runtime
+) -> Callable[[], Evaluation]:
+    # The scoring libraries take a second to import, which plain training need not wait for.
+    from apps.nhnet.evaluation import Evaluator
+
+    stories = data.load(source, plan.config, plan.vocabulary, plan.options.skip_bad_rows)
+    evaluator = Evaluator(plan.config, plan.vocabulary, variables, device.dtype)
+    return lambda: evaluator(stories, source.fingerprint)
+
+
+def _log_schedule(plan: Plan) -> None:
+    warmup, steps = plan.config.training.learning_rate_warmup_steps, plan.options.train_steps
+    peak = plan.config.learning_rate(warmup)
+    log.info("The learning rate peaks at %.3g, after %d steps of warm-up.", peak, warmup)
+    if steps < warmup:
+        log.warning(
+            "This run ends inside the warm-up, at a rate of %.3g. "
+            "For a short run, lower --learning_rate_warmup_steps.",
+            plan.config.learning_rate(steps - 1),
+        )
+
+
+def _original_tags(row: Row, saved: bool) -> Row:
+    values = {"training_loss": row["loss"], "learning_rate": row["learning_rate"]}
+    prefixes = ("batch", "epoch") if saved else ("batch",)
+    return {f"{prefix}_{name}": value for prefix in prefixes for name, value in values.items()}
+
+
+def _print_outcome(plan: Plan) -> None:
+    folder = RunFolder(plan.options.model_dir)
+    if plan.validation and (evaluations := folder.evaluations()):
+        for sample in evaluations[max(evaluations)]["samples"][:_SHOWN_SAMPLES]:
+            print(f"\n  headline:  {sample['output']}\n  reference: {sample['reference']}")
+    print(f"\nReport: {folder.file('report.html')}")
+    if plan.is_demo:
+        print(
+            '\nOn your own stories, with {"title": "...", "articles": ["..."]} on each line:\n'
+            "  tools/bazel run //apps/nhnet:trainer -- --mode=train_and_eval \\\n"
+            "    --train_data=train.jsonl --eval_data=valid.jsonl \\\n"
+            "    --init_checkpoint=google/bert_uncased_L-2_H-128_A-2 \\\n"
+            "    --train_steps=1500 --learning_rate=0.1 --learning_rate_warmup_steps=100"
+        )

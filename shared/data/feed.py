@@ -1,0 +1,59 @@
+"""Prepares the next updates' input in the background, and remembers where training stands."""
+
+import dataclasses
+import itertools
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from shared.data.dataset import Position, RecordDataset
+from shared.storage import files
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_POSITION = "data_position.json"
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    return iter(lambda: list(itertools.islice(remaining, size)), [])
+
+
+class Feed(Generic[T, U]):
+    """Every rank draws the same examples, and `prepare` picks out its own share."""
+
+    def __init__(
+        self,
+        dataset: RecordDataset[T],
+        seed: int,
+        examples_per_update: int,
+        prepare: Callable[[list[T]], U],
+        checkpoint: Path | None,
+    ) -> None:
+        self._position = dataset.start()
+        if checkpoint:
+            self._position = Position(**files.read_json(str(checkpoint / _POSITION)))
+        draws = batched(dataset.shuffled(seed, self._position), examples_per_update)
+        self._ready: queue.Queue[tuple[U, Position] | Exception] = queue.Queue(maxsize=4)
+
+        def fill() -> None:
+            try:
+                for draw in draws:
+                    self._ready.put((prepare([example for example, _ in draw]), draw[-1][1]))
+            except Exception as error:
+                self._ready.put(error)
+
+        threading.Thread(target=fill, daemon=True).start()
+
+    def take(self) -> U:
+        item = self._ready.get()
+        if isinstance(item, Exception):
+            raise item
+        update, self._position = item
+        return update
+
+    def save(self, checkpoint: Path) -> None:
+        files.write_json(str(checkpoint / _POSITION), dataclasses.asdict(self._position))

@@ -1,0 +1,35 @@
+"""What this machine offers, and how the processes of one run agree."""
+
+import dataclasses
+import resource
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranks:
+    """This process among those that train together. The default is a process on its own."""
+
+    rank: int = 0
+    count: int = 1
+    # The element-wise maximum over all ranks. Every rank must call it, so it is also a barrier.
+    maximum: Callable[[Sequence[float]], list[float]] = list
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+
+def cpu_has_bfloat16() -> bool:
+    """Without these instructions bfloat16 is emulated, and slower than float32."""
+    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+
+
+def choose_precision(requested: str, has_bfloat16: bool) -> str:
+    if requested != "auto":
+        return requested
+    return "bfloat16" if has_bfloat16 else "float32"
+
+
+def peak_memory_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -1,0 +1,121 @@
+"""A model's weights by name: declaring, creating, viewing, saving and loading them."""
+
+import dataclasses
+import os
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import tensorflow as tf
+import tf_keras
+
+from shared.errors import UserError
+
+MODEL_FILE = "model.safetensors"
+
+Variables = dict[str, tf.Variable]
+# Makes a Keras initializer from a seed.
+Initializer = Callable[[int], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    shape: tuple[int, ...]
+    initializer: Initializer
+
+
+Parameters = dict[str, Parameter]
+
+
+def constant(value: float) -> Initializer:
+    return lambda seed: tf_keras.initializers.Constant(value)
+
+
+def dense_parameters(name: str, inputs: int, outputs: int, kernel: Initializer) -> Parameters:
+    return {
+        f"{name}/kernel": Parameter((inputs, outputs), kernel),
+        f"{name}/bias": Parameter((outputs,), constant(0)),
+    }
+
+
+def norm_parameters(name: str, width: int) -> Parameters:
+    return {
+        f"{name}/gamma": Parameter((width,), constant(1)),
+        f"{name}/beta": Parameter((width,), constant(0)),
+    }
+
+
+def zeros(shapes: Mapping[str, Any]) -> Variables:
+    """Float32 variables, each of the `.shape` of an entry. Call it in the strategy's scope."""
+    return {name: tf.Variable(tf.zeros(entry.shape)) for name, entry in shapes.items()}
+
+
+def initialize(
+    variables: Variables, parameters: Parameters, seed: int, given: Mapping[str, np.ndarray]
+) -> None:
+    """Each weight not `given` follows from the seed and its own name, on any device or worker."""
+    for name, parameter in parameters.items():
+        own_seed = zlib.crc32(f"{seed} {name}".encode()) >> 1
+        value = given[name] if name in given else parameter.initializer(own_seed)(parameter.shape)
+        variables[name].assign(value)
+
+
+class Weights:
+    """What model code sees of its variables. Make one inside each compiled function.
+
+    `weights["kernel"]` has the compute type, and `weights / "block"` is the part under a name.
+    """
+
+    def __init__(self, exact: Mapping[str, tf.Tensor], cast: Mapping[str, tf.Tensor], at: str = ""):
+        self._exact, self._cast, self._at = exact, cast, at
+
+    @classmethod
+    def of(cls, variables: Mapping[str, Any], dtype: tf.DType) -> "Weights":
+        # Cast here, so that a decoding loop does not do it at each token. Unused casts are pruned.
+        exact = {name: tf.convert_to_tensor(variable) for name, variable in variables.items()}
+        return cls(exact, {name: tf.cast(value, dtype) for name, value in exact.items()})
+
+    def __truediv__(self, name: str) -> "Weights":
+        return Weights(self._exact, self._cast, f"{self._at}{name}/")
+
+    def __getitem__(self, name: str) -> tf.Tensor:
+        return self._cast[self._at + name]
+
+    def float32(self, name: str) -> tf.Tensor:
+        return self._exact[self._at + name]
+
+
+def save(variables: Variables, path: Path) -> None:
+    arrays = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
+    # The loss comes before the update, so a finite loss does not vouch for these.
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
+            raise UserError(
+                f"{name} is no longer finite, so it is not saved and earlier checkpoints are "
+                "kept. A lower learning rate or --precision=float32 may help."
+            )
+    try:
+        safetensors.numpy.save_file(arrays, path)
+    except safetensors.SafetensorError as error:
+        # It words the operating system's error instead of raising it.
+        if number := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
+        raise
+    # It also makes the file private, which would lock out an evaluator run by someone else.
+    path.chmod(path.parent.stat().st_mode & 0o666)
+
+
+def read(path: Path) -> dict[str, np.ndarray]:
+    return safetensors.numpy.load_file(path)
+
+
+def load(variables: Variables, path: Path) -> None:
+    with safetensors.safe_open(path, "numpy") as stored:
+        if missing := variables.keys() - set(stored.keys()):
+            raise UserError(f"{path} lacks the weight {min(missing)}.")
+        for name, variable in variables.items():
+            variable.assign(stored.get_tensor(name))
