@@ -1,0 +1,189 @@
+"""shared/tf against TensorFlow's own operations and automatic gradients."""
+
+import json
+from unittest import mock
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+from shared.data import packing
+from shared.errors import UserError
+from shared.tf import attention, layers, runtime, weights
+from shared.tf.optimizers import Adam
+from shared.tf.options import DeviceOptions
+from shared.tf.runtime import Runtime
+from shared.tf.step import MicroBatch, Step
+from shared.tf.weights import Weights
+
+MIRRORED = runtime.start(DeviceOptions(num_cpu_devices=2), "float32")
+SINGLE = Runtime(tf.distribute.get_strategy(), tf.float32, xla=False)
+
+
+def normal(*shape, seed=0):
+    return tf.constant(np.random.default_rng(seed).normal(size=shape), tf.float32)
+
+
+def assert_same_function(ours, plain, *inputs):
+    def with_gradients(function):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            output = function(*inputs)
+            total = tf.reduce_sum(output * normal(*output.shape, seed=9))
+        return [output, *map(tf.convert_to_tensor, tape.gradient(total, inputs))]
+
+    for got, expected in zip(with_gradients(ours), with_gradients(plain), strict=True):
+        np.testing.assert_allclose(got, expected, atol=2e-5, rtol=1e-4)
+
+
+def test_gelu():
+    assert_same_function(layers.gelu_tanh, lambda x: tf.nn.gelu(x, True), 4 * normal(9, 20))
+
+
+def test_layer_norm():
+    def ours(x, gamma, beta):
+        return layers.layer_norm(Weights.of({"gamma": gamma, "beta": beta}, tf.float32), x, 1e-5)
+
+    def plain(x, gamma, beta):
+        return tf.nn.batch_normalization(x, *tf.nn.moments(x, -1, keepdims=True), beta, gamma, 1e-5)
+
+    assert_same_function(ours, plain, 3 + normal(6, 8), normal(8, seed=1), normal(8, seed=2))
+
+
+def test_embed():
+    ids = tf.constant([3, 0, 3])
+    assert_same_function(lambda t: layers.embed(t, ids), lambda t: tf.gather(t, ids), normal(5, 4))
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_cross_entropy(smoothing):
+    labels = tf.constant([2, 0, 6])
+    target = tf.one_hot(labels, 7, 1 - smoothing, smoothing / 6)
+    assert_same_function(
+        lambda logits: layers.cross_entropy(logits, labels, smoothing),
+        lambda logits: tf.nn.softmax_cross_entropy_with_logits(target, logits),
+        40 * normal(3, 7),
+    )
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("lengths", [[5, 16, 1, 7, 9], [16, 16], [3]])
+def test_packed_attention_equals_each_sequence_alone(lengths, causal):
+    rows, total = packing.pack(lengths), sum(lengths)
+
+    def packed(qkv):
+        bias = attention.packed_bias(rows, tf.float32, causal)
+        return attention.self_attention(qkv, rows, bias, 2, layers.Dropout(), 0)[:total]
+
+    def alone(qkv):
+        outputs = []
+        for sequence in tf.split(qkv[:total], lengths):
+            q, k, v = tf.unstack(tf.reshape(sequence, [-1, 3, 2, 4]), axis=1)
+            scores = tf.einsum("qhd,khd->hqk", q, k) / 2
+            if causal:
+                scores += np.triu(np.full((len(q), len(q)), -np.inf, np.float32), 1)
+            outputs.append(tf.reshape(tf.einsum("hqk,khd->qhd", tf.nn.softmax(scores), v), [-1, 8]))
+        return tf.concat(outputs, 0)
+
+    assert_same_function(packed, alone, normal(len(rows.places), 24))
+
+
+def test_dropout_has_its_rate_and_follows_from_its_seed():
+    ones = tf.ones([501, 301])
+    dropout = layers.Dropout(tf.constant([1, 2]))
+    first, second = dropout(ones, 0.1).numpy(), dropout(ones, 0.1).numpy()
+    assert (first == 0).mean() == pytest.approx(0.1, abs=0.003)
+    assert first.max() == pytest.approx(1 / 0.9)
+    assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.01, abs=0.001)
+    assert (layers.Dropout(tf.constant([1, 2]))(ones, 0.1).numpy() == first).all()
+
+
+def regression(device, clip_norm=0.0, scale=1.0):
+    with device.strategy.scope():
+        variables = {"kernel": tf.Variable(normal(4, 3)), "bias": tf.Variable(normal(3))}
+        optimizer = Adam(variables, 0.9, 0.99, 1e-3)
+
+    def loss(view, batch, dropout):
+        outputs = layers.dense(view, tf.cast(tf.reshape(batch, [-1, 4]), device.dtype))
+        return scale * tf.reduce_sum(tf.square(tf.cast(outputs, tf.float32)))
+
+    return variables, Step(device, variables, optimizer, loss, clip_norm)
+
+
+def part(rows):
+    return MicroBatch(rows, np.float32(1 / 8), np.zeros(2, np.int32))
+
+
+@pytest.mark.parametrize("clip_norm", [0.0, 0.5])
+@pytest.mark.parametrize("way", ["whole", "accumulated", "mirrored", "xla"])
+def test_an_update_equals_keras_adam(way, clip_norm):
+    device = {"mirrored": MIRRORED, "xla": Runtime(SINGLE.strategy, tf.float32, True)}.get(
+        way, SINGLE
+    )
+    variables, step = regression(device, clip_norm)
+    expected = [tf.Variable(normal(4, 3)), tf.Variable(normal(3))]
+    keras = tf_keras.optimizers.Adam(0.1, 0.9, 0.99, 1e-3, global_clipnorm=clip_norm or None)
+    for update in (1, 2, 3):
+        rows = normal(8, 4, seed=update).numpy()
+        rounds = {
+            "accumulated": [[part(rows[:3])], [part(rows[3:])]],
+            "mirrored": [[part(rows[:1]), part(rows[1:3])], [part(rows[3:7]), part(rows[7:])]],
+        }.get(way, [[part(rows)]])
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.square(rows @ expected[0] + expected[1])) / 8
+        keras.apply_gradients(zip(tape.gradient(loss, expected), expected, strict=True))
+        assert float(step(rounds, 0.1, update)) == pytest.approx(float(loss), rel=1e-5)
+    for ours, theirs in zip(variables.values(), expected, strict=True):
+        for copy in device.strategy.experimental_local_results(ours):
+            np.testing.assert_allclose(copy, theirs, atol=1e-5)
+
+
+@pytest.mark.parametrize("strategy", [SINGLE.strategy, MIRRORED.strategy], ids=["one", "two"])
+def test_float16_skips_overflowing_updates_and_lowers_its_scale(strategy):
+    variables, step = regression(Runtime(strategy, tf.float16, False), scale=100.0)
+    rounds = [[part(normal(8, 4).numpy())] * strategy.num_replicas_in_sync]
+    step(rounds, 0.1, 1)
+    assert (variables["kernel"].numpy() == normal(4, 3).numpy()).all()
+    assert float(step.loss_scale["scale"]) == 2**14
+    losses = [float(step(rounds, 0.1, update)) for update in range(2, 40)]
+    assert losses[-1] < losses[0] / 2
+
+
+def test_weights_round_trip_and_non_finite_ones_are_not_saved(tmp_path):
+    variables, _ = regression(MIRRORED)
+    weights.save(variables, tmp_path / "good")
+    restored = weights.zeros(variables)
+    weights.load(restored, tmp_path / "good")
+    assert (restored["kernel"].numpy() == variables["kernel"].numpy()).all()
+    with pytest.raises(UserError, match="lacks the weight other"):
+        weights.load({"other": tf.Variable(0.0)}, tmp_path / "good")
+    restored["bias"].assign([0, np.nan, 0])
+    with pytest.raises(UserError, match="bias is no longer finite"):
+        weights.save(restored, tmp_path / "bad")
+
+
+def test_tpu_set_up_against_a_fake():
+    with (
+        mock.patch.object(tf.distribute.cluster_resolver, "TPUClusterResolver") as resolver,
+        mock.patch.object(tf.config, "experimental_connect_to_cluster") as connect,
+        mock.patch.object(tf.tpu.experimental, "initialize_tpu_system") as initialize,
+        mock.patch.object(tf.distribute, "TPUStrategy") as strategy,
+    ):
+        options = DeviceOptions(distribution_strategy="tpu", tpu="my-tpu")
+        device = runtime.start(options, "auto")
+        resolver.assert_called_once_with(tpu="my-tpu")
+        for call in (connect, initialize, strategy):
+            call.assert_called_once_with(resolver.return_value)
+        assert (device.dtype, device.xla) == (tf.bfloat16, True)
+        initialize.side_effect = ValueError("no such TPU")
+        with pytest.raises(UserError, match="Cannot use the TPU my-tpu: no such TPU"):
+            runtime.start(options, "auto")
+
+
+def test_a_worker_missing_from_tf_config_is_explained(monkeypatch):
+    config = {"cluster": {"worker": ["127.0.0.1:1"]}, "task": {"type": "worker", "index": 1}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+    options = DeviceOptions(distribution_strategy="multi_worker_mirrored", num_cpu_devices=2)
+    with pytest.raises(UserError, match="needs TF_CONFIG"):
+        runtime.start(options, "auto")

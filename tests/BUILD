@@ -1,0 +1,23 @@
+load("//tools/py:defs.bzl", "py_library")
+
+exports_files([
+    "costs.py",
+    "promises_test.py",
+    "random_kills_test.py",
+])
+
+py_library(
+    name = "harness",
+    srcs = [
+        "fixtures.py",
+        "harness.py",
+    ],
+    visibility = ["//:apps_and_tests"],
+    deps = [
+        "//shared/checkpoints:store",
+        "//shared/data:tfrecord",
+        "//shared/storage:cache",
+        "//shared/storage:files",
+        "//tests/gcs",
+    ],
+)
