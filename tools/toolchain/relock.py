@@ -33,7 +33,9 @@ def lock_conda(source: Path) -> None:
         spec for line in source.read_text().splitlines() if (spec := line.split("#")[0].strip())
     ]
     host = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
         for name, version in {"__glibc": GLIBC, "__linux": "4.18", "__unix": "0"}.items()
     ]
     records = asyncio.run(
