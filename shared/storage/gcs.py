@@ -1,4 +1,4 @@
-"""Objects in Cloud Storage, through gcsfs alone. Every transfer is checked against its CRC-32C."""
+"""Objects in Cloud Storage, through gcsfs alone. Every transfer is checked by checksum."""
 
 import base64
 import contextlib
@@ -19,6 +19,9 @@ T = TypeVar("T")
 
 # gcsfs gives up after about 35 seconds. We start it again until this much time has passed.
 _DEFAULT_PATIENCE_SECONDS = 300
+# gcsfs's own sizes: below the first it uploads a file in one request, and else in chunks.
+_ONE_REQUEST_BYTES = 5 << 20
+_CHUNK_BYTES = 50 << 20
 
 
 class BucketUnreachable(UserError):
@@ -166,10 +169,17 @@ def read_bytes(path: str) -> bytes:
 def write_bytes(path: str, content: bytes, *, exclusive: bool = False) -> None:
     """With `exclusive`, an object that exists raises FileExistsError."""
     mode = "create" if exclusive else "overwrite"
-    _in_bucket(path, lambda client: client.pipe_file(path, content, consistency="md5", mode=mode))
+    # gcsfs ends a one-request upload with a bare line feed, and a server may take a carriage
+    # return before it for part of that line end. A chunk of the whole size avoids that form.
+    chunk = len(content) if content.endswith(b"\r") else _CHUNK_BYTES
+    options = {"consistency": "md5", "mode": mode, "chunksize": chunk}
+    _in_bucket(path, lambda client: client.pipe_file(path, content, **options))
 
 
 def put(source: Path, path: str) -> None:
+    if os.path.getsize(source) < _ONE_REQUEST_BYTES:
+        write_bytes(path, Path(source).read_bytes())
+        return
     crc32c = crc32c_of_file(source)
 
     def upload(client: Any) -> None:

@@ -72,6 +72,15 @@ def test_a_large_upload_survives(fault, bucket, proxy, tmp_path):
     assert cache.local_file(files.stat(f"{bucket}/large")).read_bytes() == source.read_bytes()
 
 
+@pytest.mark.parametrize(
+    "content", [b"", b"\r", b"a\r\nb\r", b"\n--\r\n", bytes(range(256))], ids=range(5)
+)
+def test_any_bytes_arrive_unchanged(content, bucket, tmp_path):
+    (tmp_path / "file").write_bytes(content)
+    files.put(tmp_path / "file", f"{bucket}/file")
+    assert files.read_bytes(f"{bucket}/file") == content
+
+
 def test_a_garbled_download_is_fetched_again(bucket, proxy):
     files.write_bytes(f"{bucket}/file", b"content")
     proxy.fault = once("garble", when="alt=media")

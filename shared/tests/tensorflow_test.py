@@ -145,7 +145,7 @@ def test_float16_skips_overflowing_updates_and_lowers_its_scale(strategy):
     rounds = [[part(normal(8, 4).numpy())] * strategy.num_replicas_in_sync]
     step(rounds, 0.1, 1)
     assert (variables["kernel"].numpy() == normal(4, 3).numpy()).all()
-    assert float(step.loss_scale["scale"]) == 2**14
+    assert step.loss_scale["scale"].numpy() == 2**14
     losses = [float(step(rounds, 0.1, update)) for update in range(2, 40)]
     assert losses[-1] < losses[0] / 2
 

@@ -110,6 +110,7 @@ def serving():
             threading.Thread(target=proxy.serve_forever, daemon=True).start()
             os.environ["STORAGE_EMULATOR_HOST"] = f"http://127.0.0.1:{proxy.server_port}"
             os.environ["NO_GCE_CHECK"] = "true"
+            os.environ["TRAINYARD_BUCKET_PATIENCE"] = "90"
             try:
                 yield proxy
             finally:

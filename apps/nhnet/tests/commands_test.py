@@ -26,7 +26,8 @@ SERVE = """
 import json, sys, tensorflow as tf
 serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
 answer = serve(articles=tf.ragged.constant(json.loads(sys.argv[2])).to_tensor())
-print(json.dumps({name: value.numpy().tolist() for name, value in answer.items()}, default=bytes.decode))
+answer = {name: value.numpy().tolist() for name, value in answer.items()}
+print(json.dumps(answer, default=bytes.decode))
 """
 
 
