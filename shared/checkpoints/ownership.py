@@ -53,7 +53,7 @@ class Lease:
         self._renewals = 0
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
-        self._failure: UserError | None = None
+        self.failure: UserError | None = None
 
     def _claims(self) -> list[tuple[int, File]]:
         found = files.find(self._folder)
@@ -90,13 +90,10 @@ class Lease:
 
     def confirm(self) -> None:
         """Asks the bucket. After an outage, another trainer may have taken over."""
-        if not self._is_held_by(self._claims(), self._holder):
-            self._failure = UserError(f"Another trainer has taken over {self._model_dir}.")
-        self.raise_if_lost()
-
-    def raise_if_lost(self) -> None:
-        if self._failure:
-            raise self._failure
+        if not self.failure and not self._is_held_by(self._claims(), self._holder):
+            self.failure = UserError(f"Another trainer has taken over {self._model_dir}.")
+        if self.failure:
+            raise self.failure
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(self._seconds / 5):
@@ -105,11 +102,11 @@ class Lease:
                 self._renewals += 1
                 files.write_bytes(self._path, f"{self._holder} {self._renewals}".encode())
             except UserError as failure:
-                self._failure = failure
+                self.failure = failure
                 return
 
     def release(self) -> None:
         self._released.set()
         self._renewer.join()
-        if not self._failure:
+        if not self.failure:
             files.remove(self._path)

@@ -149,13 +149,18 @@ class CheckpointStore:
 
     def newest(self) -> int | None:
         """None only if nothing was ever committed: old work is never silently trained over."""
-        step = next(self.intact_steps(), None)
-        if step is None and self.has_committed():
+        listed: list[int] | None = None
+        # A running trainer may replace all the listed checkpoints while they are being verified.
+        while listed != (now := self.steps()):
+            listed = now
+            for step in self.intact_steps():
+                return step
+        if self.has_committed():
             raise UserError(
                 f"{self.root} had checkpoints, and all are damaged or missing. Restore one from "
                 "a backup, or choose another --model_dir to start again."
             )
-        return step
+        return None
 
     def prune(self, keep: int, spare: Collection[int] = ()) -> None:
         """Keeps the newest `keep` good checkpoints (0: all of them), and those in `spare`."""

@@ -57,12 +57,13 @@ class Uploader:
         with self._changed:
             self.request()
             self._changed.wait_for(lambda: self._failure or self._served == self._requested)
-        self.raise_if_failed()
+        if failure := self.failure:
+            raise failure
 
-    def raise_if_failed(self) -> None:
-        if self._failure:
-            raise self._failure
-        self._lease.raise_if_lost()
+    @property
+    def failure(self) -> BaseException | None:
+        """Why nothing more can be uploaded, if that is so."""
+        return self._failure or self._lease.failure
 
     def assume_sent(self) -> None:
         """Declares that the bucket has the present logs and reports."""

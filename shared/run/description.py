@@ -13,7 +13,6 @@ from shared import versions
 from shared.errors import UserError
 from shared.log import log
 from shared.run.folder import RunFolder
-from shared.storage import files
 from shared.storage.file import crc32c_of_bytes
 
 
@@ -38,7 +37,7 @@ class Description:
     def check_against(self, folder: RunFolder) -> str:
         """Refuses a folder that this command must not write to. Returns the run's id."""
         if folder.description() is None:
-            _refuse_foreign_checkpoints(folder)
+            folder.refuse_foreign_checkpoints()
             return uuid.uuid4().hex
         earlier = folder.described(self.app)
         if not folder.checkpoints.has_committed():
@@ -87,15 +86,6 @@ def refuse_changes(folder: RunFolder, before: Mapping[str, Any], now: Mapping[st
             "To start a new run from its weights, choose another --model_dir and pass "
             f"--init_checkpoint={folder.path}."
         )
-
-
-def _refuse_foreign_checkpoints(folder: RunFolder) -> None:
-    for prefix in ("checkpoint", "ckpt-", "model.ckpt"):
-        for name in files.find(folder.path, prefix):
-            raise UserError(
-                f"{folder.path} holds {name} but no run.json, so another trainer wrote it. Choose "
-                f"another --model_dir. To start from those weights, pass them as --init_checkpoint."
-            )
 
 
 def _commit() -> str | None:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 DESCRIPTION = "run.json"
 HISTORY = "metrics.jsonl"
 EVALUATIONS = "evaluations"
+_CHECKPOINT_PREFIXES = ("checkpoint", "ckpt-", "model.ckpt")
 
 
 @functools.cache
@@ -54,6 +55,15 @@ class RunFolder:
         if description["app"] != app:
             raise UserError(f"{self.path} is a run of {description['app']}, not of {app}.")
         return description
+
+    def refuse_foreign_checkpoints(self) -> None:
+        names = [name for prefix in _CHECKPOINT_PREFIXES for name in files.find(self.path, prefix)]
+        # Asked last, because a trainer of ours writes run.json before any checkpoint.
+        if names and self.description() is None:
+            raise UserError(
+                f"{self.path} holds {names[0]} but no run.json, so another trainer wrote it. "
+                "Choose another --model_dir, and give these weights as --init_checkpoint."
+            )
 
     def history(self) -> list[dict[str, Any]]:
         rows = []

@@ -113,6 +113,7 @@ def gather(
     typed["model_dir"] = files.resolve(typed.get("model_dir") or default_dir)
 
     folder = RunFolder(typed["model_dir"])
+    folder.refuse_foreign_checkpoints()
     if typed.get("mode") == "eval":
         _wait_for_run(folder, typed.get("eval_timeout", RunOptions.eval_timeout))
     is_run = typed.get("mode") == "eval" or folder.description()

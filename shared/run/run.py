@@ -27,6 +27,8 @@ from shared.storage.gcs import BucketUnreachable
 
 # Drawing takes about a second, which must not add up when saves are frequent.
 _SECONDS_BETWEEN_REPORTS = 120
+# Stops a run as a signal does, so that the steps since the last save reach the local disk.
+_UPLOAD_FAILED = 255
 
 
 class Run:
@@ -37,7 +39,7 @@ class Run:
         self.folder = self._workspace = RunFolder(options.model_dir)
         # The step of the checkpoint that this process starts from, or 0.
         self.resumed_step = self._saved_step = 0
-        # The signal that all ranks have agreed to stop for, or 0.
+        # Not 0 once all ranks have agreed to save and stop: a signal's number, as a rule.
         self.stopping = 0
         self._uploader: Uploader | None = None
         self._history: results.History | None = None
@@ -143,11 +145,11 @@ class Run:
         return step in self._workspace.evaluations()
 
     def agree(self, values: Sequence[float] = ()) -> list[float]:
-        """The maximum of `values` over ranks. Also tells all ranks of a signal that one has had."""
-        if self._uploader:
-            self._uploader.raise_if_failed()
-        signal_number, *agreed = self.ranks.maximum([self.stop.signal_number, *values])
-        self.stopping = int(signal_number)
+        """The maximum of `values` over ranks. Also tells all ranks of a reason to stop."""
+        failed = self._uploader and self._uploader.failure
+        own_reason = _UPLOAD_FAILED if failed else self.stop.signal_number
+        reason, *agreed = self.ranks.maximum([own_reason, *values])
+        self.stopping = int(reason)
         return agreed
 
     def record(self, step: int, row: Row, saved: bool = False) -> None:
@@ -259,6 +261,8 @@ def open_run(
             run.agree()
             if ranks.is_chief:
                 run._finish()
+            elif run.stopping == _UPLOAD_FAILED:
+                raise UserError("The chief could not upload the run: see its log.")
         except Exception as error:
             run._rescue(error)
             raise

@@ -1,5 +1,6 @@
 """These wait in real time for gcsfs's own back-off, so only one app's environment runs them."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from shared.errors import UserError
 from shared.run.folder import RunFolder
+from shared.storage import files
 from shared.tests.fake_job import FakeJob, train
 
 pytest_plugins = ["tests.gcs.fixtures"]
@@ -16,6 +18,14 @@ def test_a_one_minute_outage_is_survived(bucket, proxy):
     job = train(bucket, FakeJob(lambda step: proxy.go_down(60) if step == 15 else None))
     assert job.trained == list(range(1, 41))
     assert RunFolder(bucket).checkpoints.newest() == 40
+
+
+def test_a_large_upload_survives_a_lost_answer(bucket, proxy, tmp_path):
+    faults = ["drop answer"]
+    proxy.fault = lambda request: faults.pop() if faults and "upload_id" in request else None
+    (tmp_path / "large").write_bytes(content := os.urandom(6 << 20))
+    files.put(tmp_path / "large", f"{bucket}/large")
+    assert not faults and files.read_bytes(f"{bucket}/large") == content
 
 
 def test_a_bucket_that_stays_away_gets_the_checkpoint_next_time(bucket, proxy, monkeypatch):

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -202,6 +203,19 @@ def test_training_does_not_wait_for_uploads_and_the_queue_is_bounded(
     assert 2 <= max(waiting) <= most_waiting
     assert steps(bucket) == ([29, 30] if keep else list(range(1, 31)))
     assert not list(tmp_path.glob("runs/*/*/checkpoint-*"))
+
+
+def test_a_failing_upload_stops_the_run_with_its_last_step_on_disk(bucket, proxy):
+    def deny_writes(step):
+        time.sleep(0.01)
+        if step == 5:
+            proxy.fault = lambda request: 403 if request.startswith("POST") else None
+
+    job, long = FakeJob(deny_writes), {"train_steps": 5000, "checkpoint_interval": 0}
+    with pytest.raises(UserError, match="is denied.*The newest checkpoint is in /"):
+        train(bucket, job, **long)
+    proxy.heal()
+    assert train(bucket, train_steps=job.step + 1).trained == [job.step + 1] and job.step < 5000
 
 
 def test_settings_rank_typed_then_saved_then_preset(tmp_path, monkeypatch):

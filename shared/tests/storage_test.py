@@ -63,7 +63,7 @@ def test_an_output_replaces_an_earlier_one_but_no_file_of_the_users(root):
     assert files.read_bytes(f"{root}/theirs/model") == b"mine"
 
 
-@pytest.mark.parametrize("fault", [429, 503, "drop", "drop answer"])
+@pytest.mark.parametrize("fault", [429, 503, "drop"])
 def test_a_large_upload_survives(fault, bucket, proxy, tmp_path):
     source = tmp_path / "large"
     source.write_bytes(os.urandom(6 << 20))

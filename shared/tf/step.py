@@ -102,7 +102,9 @@ class Step:
         self, sums: tuple[tf.Tensor, Gradients], learning_rate: tf.Tensor, update: tf.Tensor
     ) -> tf.Tensor:
         if self._strategy.num_replicas_in_sync > 1:
-            sums = tf.distribute.get_replica_context().all_reduce("SUM", sums)
+            # A function's arguments have no device, and the all-reduce needs to know it.
+            placed = tf.nest.map_structure(tf.identity, sums)
+            sums = tf.distribute.get_replica_context().all_reduce("SUM", placed)
         loss, gradients = sums
         if self.loss_scale:
             gradients = {name: g / self.loss_scale["scale"] for name, g in gradients.items()}

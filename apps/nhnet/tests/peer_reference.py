@@ -36,9 +36,12 @@ def run_model(folder, settings):
     # Biases and norms too, so that mixing any two weights up shows.
     for variable in model.trainable_variables:
         variable.assign(("gamma" in variable.name) + draw.normal(0, 0.25, variable.shape))
+    model.decoder_layer.embedding_postprocessor.output_layer_norm.gamma.assign_add([3.0] * 16)
     # Makes the end token likely enough for some beams to end, and others not to.
     ending = model.decoder_layer.embedding_lookup.embeddings[params.end_token_id]
-    model.decoder_layer.decoder.layers[-1].output_layer_norm.beta.assign_add(1.2 * ending)
+    share = 0.15 if kind == "nhnet" else 0.03
+    while np.mean(model(batch, mode="train")[1] == params.end_token_id) < share:
+        model.decoder_layer.decoder.layers[-1].output_layer_norm.beta.assign_add(0.1 * ending)
 
     def save(name, **roots):
         tf.train.Checkpoint(**roots).write(str(folder / f"{kind}-{name}"))
