@@ -88,5 +88,5 @@ def _print_outcome(plan: Plan) -> None:
             "  tools/bazel run //apps/nhnet:trainer -- --mode=train_and_eval \\\n"
             "    --train_data=train.jsonl --eval_data=valid.jsonl \\\n"
             "    --init_checkpoint=google/bert_uncased_L-2_H-128_A-2 \\\n"
-            "    --train_steps=1500 --learning_rate=0.1 --learning_rate_warmup_steps=100"
+            "    --train_steps=800 --learning_rate=0.15 --learning_rate_warmup_steps=100"
         )

@@ -32,8 +32,9 @@ class Progress:
         parts = [f"{self._unit} {done}/{self._total}" if self._total else f"{self._unit} {done}"]
         if status:
             parts.append(status)
-        if self._total:
-            pace = seconds_each or (now - self._started) / max(done - self._done_at_start, 1)
+        # A trainer's first step includes compiling, so it says nothing of the pace.
+        if self._total and done > self._done_at_start:
+            pace = seconds_each or (now - self._started) / (done - self._done_at_start)
             parts.append(f"{tqdm.format_interval(pace * (self._total - done))} left")
         if self._bar is not None:
             self._bar.set_description_str("  ".join(parts), refresh=False)
