@@ -115,7 +115,9 @@ class RunFolder:
             )
         return int(checkpoint)
 
-    def load(self, checkpoint: str, read: Callable[[Path], T], *, only: str = "") -> tuple[int, T]:
+    def load(
+        self, checkpoint: str, read: Callable[[Path], T], *, only: str | tuple[str, ...] = ""
+    ) -> tuple[int, T]:
         """The chosen step, and what `read` makes of its files whose names start with `only`.
 
         If a running trainer prunes that checkpoint meanwhile, the choice is made again.

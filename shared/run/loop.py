@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -59,12 +59,7 @@ def train(
         return
     with open_run(options, description, ranks, tags) as run:
         step = run.resumed_step
-        if step >= options.train_steps:
-            log.info("Already at step %d: nothing to train. Raise --train_steps to go on.", step)
-        elif step:
-            log.info("Resuming from checkpoint-%d, up to step %d.", step, options.train_steps)
-        else:
-            log.info("Training %d steps into %s.", options.train_steps, options.model_dir)
+        announce(options, step)
         if step < options.train_steps or options.evaluates:
             job.start(run.resumed_checkpoint())
         # A kill may have come between this step's save and its evaluation.
@@ -78,6 +73,15 @@ def train(
                 run.save(step, job.save)
                 _evaluate_if_due(run, step, evaluate)
                 run.agree()
+
+
+def announce(options: RunOptions, step: int) -> None:
+    if step >= options.train_steps:
+        log.info("Already at step %d: nothing to train. Raise --train_steps to go on.", step)
+    elif step:
+        log.info("Resuming from checkpoint-%d, up to step %d.", step, options.train_steps)
+    else:
+        log.info("Training %d steps into %s.", options.train_steps, options.model_dir)
 
 
 def _train_block(job: Job, run: Run, done: int, most: int) -> tuple[int, int]:
@@ -111,18 +115,33 @@ def _evaluate_if_due(run: Run, step: int, evaluate: Callable[[], Evaluation] | N
 
 
 def _dry_run(job: Job, options: RunOptions, description: Description, ranks: Ranks) -> None:
+    done, checkpoint = start_dry_run(options, description)
+    job.start(checkpoint)
+    seconds: list[float] = []
+    # The ranks agree on each time, and so on when to stop.
+    while not is_pace_known(seconds):
+        started = time.perf_counter()
+        job.train(done + len(seconds), 1)
+        seconds += ranks.maximum([time.perf_counter() - started])
+    report_dry_run(seconds, options.train_steps - done, description)
+
+
+def start_dry_run(options: RunOptions, description: Description) -> tuple[int, Path | None]:
+    """Checks the run folder without changing it. Gives the step and checkpoint to start from."""
     folder = RunFolder(options.model_dir)
     files.check_writable(folder.path)
     description.check_against(folder)
     done = folder.checkpoints.newest() or 0
-    job.start(folder.checkpoints.fetch(done) if done else None)
-    seconds: list[float] = []
-    # The first step compiles. The ranks agree on each time, and so on when to stop.
-    while len(seconds) < 4 or (len(seconds) < 100 and sum(seconds[1:]) < 5):
-        started = time.perf_counter()
-        job.train(done + len(seconds), 1)
-        seconds += ranks.maximum([time.perf_counter() - started])
-    pace, left = statistics.mean(seconds[len(seconds) // 2 :]), max(options.train_steps - done, 0)
+    return done, folder.checkpoints.fetch(done) if done else None
+
+
+def is_pace_known(seconds: Sequence[float]) -> bool:
+    # The first step compiles.
+    return len(seconds) >= 100 or (len(seconds) >= 4 and sum(seconds[1:]) >= 5)
+
+
+def report_dry_run(seconds: Sequence[float], steps_left: int, description: Description) -> None:
+    pace, left = statistics.mean(seconds[len(seconds) // 2 :]), max(steps_left, 0)
     print(
         f"Dry run: settings, data and storage are in order, and nothing was kept.\n"
         f"{pace:.3f} s per step on {description.devices}.\n"
@@ -137,7 +156,7 @@ def follow(
     load: Callable[[Path], None],
     evaluate: Callable[[], Evaluation],
     *,
-    only: str = "",
+    only: str | tuple[str, ...] = "",
 ) -> None:
     """Scores the newest checkpoint, then each newer one, until the last step or a time-out.
 
