@@ -14,6 +14,13 @@ def _py_env(repository):
         if label:
             repository.watch(label)
             command += ["--" + name, repository.path(label)]
+    for package in repository.attr.compile:
+        command += ["--compile", package]
+    for name, default in repository.attr.build_variables.items():
+        # An empty default leaves a variable unset, unless the user sets it.
+        value = repository.getenv(name, default)
+        if value:
+            command += ["--build_variable", "%s=%s" % (name, value)]
     repository.report_progress("Installing the packages of %s (once)" % repository.attr.lock)
     result = repository.execute(command, timeout = 3600)
     if result.return_code:
@@ -34,6 +41,8 @@ def _py_env(repository):
 py_env = repository_rule(
     implementation = _py_env,
     attrs = {
+        "build_variables": attr.string_dict(doc = "For `compile`. The user's environment wins."),
+        "compile": attr.string_list(doc = "Built from source, with conda_lock's compiler."),
         "conda_lock": attr.label(doc = "conda-forge programs to put first on PATH."),
         "lock": attr.label(mandatory = True, doc = "PyPI packages, locked by hash."),
         "_installer": attr.label(default = "//tools/toolchain:install.py"),

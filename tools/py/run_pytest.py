@@ -16,9 +16,8 @@ class BazelPlugin:
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         parser.addoption("--param", action="append", default=[])
 
-    @staticmethod
     @pytest.fixture(scope="session")
-    def params(request: pytest.FixtureRequest) -> dict[str, str]:
+    def params(self, request: pytest.FixtureRequest) -> dict[str, str]:
         return dict(param.split("=", 1) for param in request.config.getoption("--param"))
 
 

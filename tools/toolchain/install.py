@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -66,21 +67,40 @@ def install_toolchain(toolchain: Path) -> None:
         install_conda(toolchain, HERE / f"{name}.conda.lock", toolchain / name)
 
 
-def install_environment(toolchain: Path, folder: Path, lock: Path, conda_lock: Path | None) -> None:
-    def uv(*arguments: str | Path) -> None:
+def install_environment(toolchain: Path, folder: Path, options: argparse.Namespace) -> None:
+    def uv(*arguments: str | Path, **variables: str) -> None:
         command = [toolchain / "bazel/bin/uv", "--quiet", "--no-config", *arguments]
-        subprocess.run(command, check=True, env={"UV_NATIVE_TLS": "1", **os.environ})
+        subprocess.run(command, check=True, env={"UV_NATIVE_TLS": "1", **os.environ, **variables})
 
-    if conda_lock:
-        install_conda(toolchain, conda_lock, folder / "conda")
+    def install(entries: list[str], *more: str | Path, **variables: str) -> None:
+        (folder / "requirements.txt").write_text("\n".join(entries))
+        uv(
+            *("pip", "install", "-r", folder / "requirements.txt", "--python", folder / "venv"),
+            # Tests see the environment read-only, so Python could not cache bytecode later.
+            *("--require-hashes", "--no-deps", "--compile-bytecode", *more),
+            **variables,
+        )
+
+    if options.conda_lock:
+        install_conda(toolchain, options.conda_lock, folder / "conda")
     uv("venv", "--python", toolchain / "python/bin/python3", folder / "venv")
-    uv(
-        *("pip", "sync", lock, "--python", folder / "venv", "--require-hashes"),
-        # Packages that ship only as source are built with locked tools too.
-        *("--build-constraints", HERE / "build_tools.lock"),
-        # Tests see the environment read-only, so Python could not cache bytecode later.
-        "--compile-bytecode",
-    )
+    entries = re.split(r"\n(?=\w)", options.lock.read_text())
+    compiled = [entry for entry in entries if entry.split("==")[0] in options.compile]
+    others = [entry for entry in entries if entry not in compiled]
+    # Packages that ship only as source are built with locked tools too.
+    install(others, "--build-constraints", HERE / "build_tools.lock")
+    if compiled:
+        programs = folder / "conda/bin"
+        install(
+            compiled,
+            # uv's cache would give back a build that was made with other variables.
+            *("--no-build-isolation", "--no-cache"),
+            PATH=f"{programs}:{os.environ['PATH']}",
+            CC=str(programs / "gcc"),
+            CXX=str(programs / "g++"),
+            MAKEFLAGS=f"-j{len(os.sched_getaffinity(0))}",
+            **dict(variable.split("=", 1) for variable in options.build_variable),
+        )
 
 
 def main() -> None:
@@ -89,17 +109,21 @@ def main() -> None:
     parser.add_argument("toolchain", type=Path)
     parser.add_argument("--lock", type=Path)
     parser.add_argument("--conda_lock", type=Path)
+    parser.add_argument("--compile", action="append", default=[], help="built against the others")
+    parser.add_argument("--build_variable", action="append", default=[], help="NAME=VALUE")
     options = parser.parse_args()
     toolchain = options.toolchain
     if options.what == "toolchain":
         install_once(toolchain, lambda: install_toolchain(toolchain))
         return
     # Named by content, so that clones and output bases share one copy.
-    locks = b"".join(lock.read_bytes() for lock in (options.lock, options.conda_lock) if lock)
-    folder = toolchain / "environments" / hashlib.sha256(locks).hexdigest()[:16]
-    install_once(
-        folder, lambda: install_environment(toolchain, folder, options.lock, options.conda_lock)
-    )
+    recipe = b"".join(lock.read_bytes() for lock in (options.lock, options.conda_lock) if lock)
+    recipe += "\n".join(options.compile + options.build_variable).encode()
+    folder = toolchain / "environments" / hashlib.sha256(recipe).hexdigest()[:16]
+    try:
+        install_once(folder, lambda: install_environment(toolchain, folder, options))
+    except subprocess.CalledProcessError:
+        sys.exit("The installer's own words are above. The next run starts this set-up again.")
     print(folder)
 
 
