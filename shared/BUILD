@@ -47,3 +47,9 @@ py_library(
     srcs = ["versions.py"],
     deps = [":errors"],
 )
+
+py_library(
+    name = "spelling",
+    srcs = ["spelling.py"],
+    deps = [":cli"],
+)

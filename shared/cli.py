@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -31,6 +32,8 @@ def run(main: Callable[[], None]) -> NoReturn:
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False
+    # Google's clients warn of the Python version, which is the lock's business and not the user's.
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
 
     def start(arguments: list[str]) -> None:
         if arguments[1:]:

@@ -5,44 +5,53 @@ Flags after the app's description go to its trainer.
 
 import json
 import os
-import statistics
+import signal
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from shared.storage import files
 from tests.gcs import server
 from tests.harness import App
 
-LATENCY_STEPS = 1500
+LATENCY_TURNS, TURN_SECONDS = 4, 15
 LATE_STEP = 100_000
 
 
-def training_seconds(app, run, flags):
-    """From the first to the last logged step, by the times in the run's TensorBoard events."""
+def logged_steps(run):
+    """The time and the step of each row, from the run's TensorBoard events."""
     from tensorboardX.proto.event_pb2 import Event
 
     from shared.data import tfrecord
     from shared.storage import cache
 
-    app.start(
-        run, "--mode=train", f"--train_steps={LATENCY_STEPS}", "--checkpoint_interval=250", *flags
-    ).succeeds()
     [file] = files.find(f"{run}/summaries/train").values()
     with cache.local_file(file).open("rb") as stream:
         events = [Event.FromString(tfrecord.read(stream, *span)) for span in tfrecord.spans(stream)]
-    times = [event.wall_time for event in events if event.HasField("summary")]
-    return times[-1] - times[0]
+    return [(event.wall_time, event.step) for event in events if event.HasField("summary")]
 
 
 def slow_bucket(app, flags):
-    seconds = {0: [], 2: []}
+    """One run, while the delay goes on and off in turns, so that noise hits both alike."""
     with server.serving() as proxy:
-        for number, latency in enumerate([0, 2, 0]):
+        run = f"{server.BUCKET}/run"
+        endless = ("--mode=train", "--train_steps=1000000", "--checkpoint_interval=250")
+        process = app.start(run, *endless, *flags)
+        process.wait_until(lambda: "left" in process.output, pause=0.1)
+        switches = [time.time()]
+        for latency in [2, 0] * LATENCY_TURNS:
             proxy.latency = latency
-            seconds[latency].append(training_seconds(app, f"{server.BUCKET}/{number}", flags))
-    return {"speed_kept": statistics.mean(seconds[0]) / seconds[2][0], "seconds": seconds}
+            time.sleep(TURN_SECONDS)
+            switches.append(time.time())
+        process.popen.terminate()
+        process.ends_with(-signal.SIGTERM)
+        steps = np.interp(switches, *zip(*logged_steps(run), strict=True))
+    slow, quick = (np.diff(steps) / np.diff(switches)).reshape(-1, 2).T
+    rates = {"slow": slow.round(1).tolist(), "quick": quick.round(1).tolist()}
+    return {"speed_kept": slow.mean() / quick.mean(), "steps_per_second": rates}
 
 
 def one_more_step(app, run, step, flags):

@@ -51,6 +51,19 @@ def test_layer_norm():
     assert_same_function(ours, plain, 3 + normal(6, 8), normal(8, seed=1), normal(8, seed=2))
 
 
+@pytest.mark.parametrize("rate", [0.0, 0.4])
+def test_mixing_values_has_the_automatic_gradient(rate):
+    def drop(x):
+        return layers.Dropout(tf.constant([1, 2]))(x, rate)
+
+    assert_same_function(
+        lambda scores, values: attention.mix(scores, values, drop),
+        lambda scores, values: drop(tf.nn.softmax(scores)) @ values,
+        normal(2, 3, 9, 9),
+        normal(2, 3, 9, 4, seed=1),
+    )
+
+
 def test_embed():
     ids = tf.constant([3, 0, 3])
     assert_same_function(lambda t: layers.embed(t, ids), lambda t: tf.gather(t, ids), normal(5, 4))

@@ -65,7 +65,7 @@ class Task(Protocol[T_contra]):
 @dataclasses.dataclass(frozen=True)
 class Update:
     # For each local replica, its batches, and what each one's summed loss counts for.
-    batches: list[list[tuple[Any, float]]]
+    batches: list[list[tuple[Any, Any]]]
     tokens: int
 
 
@@ -76,18 +76,18 @@ class TrainingJob(Generic[T]):
         self._task, self._dataset, self._options, self._runtime = task, dataset, options, runtime
         with runtime.strategy.scope():
             self.variables = weights.zeros(task.parameters)
-            self._optimizer = task.optimizer(self.variables)
-        self.step = Step(runtime, self.variables, self._optimizer, task.loss, task.clip_norm)
+            self.optimizer = task.optimizer(self.variables)
+        self.step = Step(runtime, self.variables, self.optimizer, task.loss, task.clip_norm)
         self._capacity: Capacity | None = None
         if runtime.xla:
-            size = -(-task.batch_size // runtime.strategy.num_replicas_in_sync)
+            size = -(-task.batch_size // runtime.replicas)
             samples = list(itertools.islice(batched(dataset, size), _CAPACITY_SAMPLES))
             least = task.least_capacity(size)
             self._capacity = packing.choose_capacity(samples, task.lengths, least)
 
-    def _state(self) -> dict[str, Variables]:
+    def state(self) -> dict[str, Variables]:
         """By file."""
-        slots = self._optimizer.slots
+        slots = self.optimizer.slots
         state = {f"optimizer_{kind}.safetensors": variables for kind, variables in slots.items()}
         return {weights.MODEL_FILE: self.variables, **state}
 
@@ -101,26 +101,40 @@ class TrainingJob(Generic[T]):
             given = task.initial_weights()
             weights.initialize(self.variables, task.parameters, options.seed, given)
             return
-        for name, variables in self._state().items():
-            weights.load(variables, checkpoint / name)
+        weights.load(self.variables, checkpoint / weights.MODEL_FILE)
+        self.load_optimizer(checkpoint)
+
+    def load_optimizer(self, checkpoint: Path) -> None:
+        for name, variables in self.state().items():
+            if name != weights.MODEL_FILE:
+                weights.load(variables, checkpoint / name)
         # A run may change to float16 midway, and then starts with the first scale.
         if (checkpoint / _LOSS_SCALE_FILE).exists():
             weights.load(self.step.loss_scale, checkpoint / _LOSS_SCALE_FILE)
 
     def save(self, checkpoint: Path) -> None:
-        for name, variables in self._state().items():
+        for name, variables in self.state().items():
             weights.save(variables, checkpoint / name)
         if self.step.loss_scale:
             weights.save(self.step.loss_scale, checkpoint / _LOSS_SCALE_FILE)
         self._feed.save(checkpoint)
 
+    def share(self, tokens: int, labels: int) -> Any:
+        """What turns an update's summed loss into its mean. A vector of sums needs a vector."""
+        return 1 / labels
+
+    def result(self, number: int, losses: np.ndarray) -> tuple[float, dict[str, float]]:
+        """An update's loss and any further metrics, from those means."""
+        return float(losses), {}
+
     def prepare(self, examples: list[T]) -> Update:
         """Deals an update's examples to replicas. The loss is the mean over all their labels."""
-        task, replicas = self._task, self._runtime.strategy.num_replicas_in_sync
+        task, replicas = self._task, self._runtime.replicas
         tokens, labels = map(sum, zip(*map(task.count, examples), strict=True))
+        share = np.asarray(self.share(tokens, labels), np.float32)
         per_replica = [
             [
-                (task.batch(part, self._capacity), 1 / labels)
+                (task.batch(part, self._capacity), share)
                 for batch in batched(examples, task.batch_size)
                 if (own := batch[replica::replicas])
                 for part in packing.split_to_fit(own, task.lengths, self._capacity)
@@ -131,7 +145,7 @@ class TrainingJob(Generic[T]):
         rounds = max(1, *map(len, per_replica))
         for batches in per_replica:
             batches += [
-                (task.batch(examples[:1], self._capacity), 0.0)
+                (task.batch(examples[:1], self._capacity), np.zeros_like(share))
                 for _ in range(rounds - len(batches))
             ]
         return Update(per_replica, tokens)
@@ -145,7 +159,7 @@ class TrainingJob(Generic[T]):
 
         return [
             [
-                MicroBatch(batch, np.float32(share), seed(index, replica))
+                MicroBatch(batch, share, seed(index, replica))
                 for replica, (batch, share) in zip(self._runtime.local_replicas, parts, strict=True)
             ]
             for index, parts in enumerate(zip(*update.batches, strict=True))
@@ -158,7 +172,11 @@ class TrainingJob(Generic[T]):
                 update, rate = self._feed.take(), self._task.learning_rate(number - 1)
                 loss = self.step(self.rounds(update, number), rate, number)
                 started.append((loss, rate, update.tokens))
-            return [StepResult(float(loss), rate, tokens) for loss, rate, tokens in started]
+            finished = []
+            for number, (losses, rate, tokens) in enumerate(started, done + 1):
+                mean, metrics = self.result(number, losses.numpy())
+                finished.append(StepResult(mean, rate, tokens, metrics))
+            return finished
         except tf.errors.ResourceExhaustedError as error:
             raise UserError(
                 "The device is out of memory. Halve the batch size and double "

@@ -42,3 +42,26 @@ class Adam:
                 grad=gradient,
                 **powers,
             )
+
+
+def decay(variable: tf.Variable, share: tf.Tensor) -> None:
+    """Takes `share` of each weight away."""
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=variable * (1 - share))
+
+
+class AdamW(Adam):
+    """Adam with decoupled weight decay on matrices. Biases and norms do not decay."""
+
+    def __init__(
+        self, variables: Variables, beta1: float, beta2: float, epsilon: float, weight_decay: float
+    ) -> None:
+        super().__init__(variables, beta1, beta2, epsilon)
+        self._weight_decay = weight_decay
+
+    def apply(
+        self, gradients: dict[str, tf.Tensor], learning_rate: tf.Tensor, update: tf.Tensor
+    ) -> None:
+        for name in gradients:
+            if self._weight_decay and self._variables[name].shape.rank > 1:
+                decay(self._variables[name], learning_rate * self._weight_decay)
+        super().apply(gradients, learning_rate, update)

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +13,9 @@ from shared import devices
 from shared.devices import Ranks
 from shared.errors import UserError
 from shared.tf.options import DeviceOptions
+
+# A replica's losses, and its gradients by weight.
+Sums = tuple[tf.Tensor, dict[str, tf.Tensor]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,18 +26,24 @@ class Runtime:
     xla: bool
     ranks: Ranks = Ranks()
     device_type: str = "CPU"
+    # For ranks that the strategy does not know of, such as Horovod's.
+    add_over_ranks: Callable[[Sums], Sums] | None = None
+
+    @property
+    def replicas(self) -> int:
+        """In all processes together."""
+        return self.strategy.num_replicas_in_sync * (self.ranks.count if self.add_over_ranks else 1)
 
     @property
     def local_replicas(self) -> range:
         """The numbers, among all replicas, of those in this process."""
-        count = self.strategy.num_replicas_in_sync // self.ranks.count
+        count = self.replicas // self.ranks.count
         return range(self.ranks.rank * count, (self.ranks.rank + 1) * count)
 
     def __str__(self) -> str:
         workers = f" on {self.ranks.count} workers" if self.ranks.count > 1 else ""
         compiler = ", XLA" if self.xla else ""
-        replicas = self.strategy.num_replicas_in_sync
-        return f"{replicas} x {self.device_type}{workers}, {self.dtype.name}{compiler}"
+        return f"{self.replicas} x {self.device_type}{workers}, {self.dtype.name}{compiler}"
 
 
 def start(options: DeviceOptions, precision: str) -> Runtime:

@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from shared.tf.layers import Dropout
 from shared.tf.optimizers import Optimizer
-from shared.tf.runtime import Runtime
+from shared.tf.runtime import Runtime, Sums
 from shared.tf.weights import Variables, Weights
 
-# The sum, not the mean, of a batch's losses.
+# The sum, not the mean, of a batch's losses. A vector has several, whose gradients are added.
 Loss = Callable[[Weights, Any, Dropout], tf.Tensor]
 Gradients = dict[str, tf.Tensor]
 
@@ -37,6 +37,9 @@ def compile_for_batches(
 
     def call(batch: Any) -> Any:
         nonlocal compiled
+        # A concrete function would ignore this switch.
+        if tf.config.functions_run_eagerly():
+            return function(tf.nest.map_structure(tf.convert_to_tensor, batch))
         arrays = tf.nest.flatten(batch)
         if compiled is None:
             compiled = tf.function(
@@ -90,7 +93,7 @@ class Step:
             lambda context: parts[context.replica_id_in_sync_group % len(parts)]
         )
 
-    def _replica_gradients(self, part: MicroBatch) -> tuple[tf.Tensor, Gradients]:
+    def _replica_gradients(self, part: MicroBatch) -> Sums:
         with tf.GradientTape() as tape:
             weights = Weights.of(self._variables, self._runtime.dtype)
             loss = self._loss(weights, part.batch, Dropout(part.seed)) * part.share
@@ -98,13 +101,13 @@ class Step:
         gradients = tape.gradient(scaled, self._variables, unconnected_gradients="zero")
         return loss, {name: tf.convert_to_tensor(value) for name, value in gradients.items()}
 
-    def _replica_apply(
-        self, sums: tuple[tf.Tensor, Gradients], learning_rate: tf.Tensor, update: tf.Tensor
-    ) -> tf.Tensor:
+    def _replica_apply(self, sums: Sums, learning_rate: tf.Tensor, update: tf.Tensor) -> tf.Tensor:
         if self._strategy.num_replicas_in_sync > 1:
             # A function's arguments have no device, and the all-reduce needs to know it.
             placed = tf.nest.map_structure(tf.identity, sums)
             sums = tf.distribute.get_replica_context().all_reduce("SUM", placed)
+        if self._runtime.add_over_ranks:
+            sums = self._runtime.add_over_ranks(sums)
         loss, gradients = sums
         if self.loss_scale:
             gradients = {name: g / self.loss_scale["scale"] for name, g in gradients.items()}
