@@ -25,8 +25,8 @@ py_env(
 )
 
 py_env(
-    name = "tf215_env",
-    lock = "//third_party/tf215:requirements.lock",
+    name = "transformers_peer_env",
+    lock = "//third_party/transformers_peer:requirements.lock",
 )
 
 py_env(
@@ -36,6 +36,35 @@ py_env(
 
 # One environment per app.
 py_env(
+    name = "deberta_env",
+    build_variables = {
+        "HOROVOD_CUDA_HOME": "",
+        "HOROVOD_GPU_OPERATIONS": "",
+        "HOROVOD_NCCL_HOME": "",
+        "HOROVOD_WITHOUT_MPI": "1",
+        "HOROVOD_WITHOUT_MXNET": "1",
+        "HOROVOD_WITHOUT_PYTORCH": "1",
+        "HOROVOD_WITH_GLOO": "1",
+        "HOROVOD_WITH_MPI": "",
+        "HOROVOD_WITH_TENSORFLOW": "1",
+    },
+    compile = ["horovod"],
+    conda_lock = "//apps/deberta:compiler.conda.lock",
+    lock = "//apps/deberta:requirements.lock",
+)
+
+py_env(
+    name = "gpt2_env",
+    lock = "//apps/gpt2:requirements.lock",
+)
+
+py_env(
     name = "nhnet_env",
     lock = "//apps/nhnet:requirements.lock",
+)
+
+py_env(
+    name = "summarizer_env",
+    conda_lock = "//apps/summarizer:compiler.conda.lock",
+    lock = "//apps/summarizer:requirements.lock",
 )

@@ -1,0 +1,106 @@
+"""Streams raw text through all cores: a paragraph per line, a blank line between documents."""
+
+import collections
+import functools
+import itertools
+import multiprocessing
+import os
+import signal
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from apps.gpt2 import vocabulary
+from apps.gpt2.config import Text
+from apps.gpt2.vocabulary import Vocabulary
+from shared.data import text
+from shared.data.rows import RowCheck
+from shared.storage.file import File
+
+T = TypeVar("T")
+
+_CHUNK_CHARACTERS = 1_000_000
+# Bounds memory. Words too rare to stay among these would earn no piece anyway.
+_MOST_WORDS = 2_000_000
+
+# In a worker process, what it does to each chunk.
+_work: Callable[[list[str]], Any]
+_parsed = functools.cache(vocabulary.parse)
+
+
+def clean(line: str) -> str:
+    import ftfy
+
+    return ftfy.fix_text(unicodedata.normalize("NFKC", line))
+
+
+def _chunks(sources: Sequence[File], check: RowCheck) -> Iterator[list[str]]:
+    """Lines, with an empty one wherever a document ends."""
+    chunk, size = [], 0
+    for source in sources:
+        for _, line in text.lines(source, check):
+            chunk.append(line if line.strip() else "")
+            size += len(line) + 1
+            if size >= _CHUNK_CHARACTERS:
+                yield chunk
+                chunk, size = [], 0
+        chunk.append("")
+    yield chunk
+
+
+def _start_worker(work: Callable[[list[str]], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _do_work(chunk: list[str]) -> Any:
+    return _work(chunk)
+
+
+def _on_all_cores(work: Callable[[list[str]], T], chunks: Iterator[list[str]]) -> Iterator[T]:
+    first = list(itertools.islice(chunks, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    cores = len(os.sched_getaffinity(0))
+    # Forking is unsafe once TensorFlow or a bucket's client has started threads.
+    with multiprocessing.get_context("spawn").Pool(cores, _start_worker, (work,)) as pool:
+        # Pool.imap would read the whole corpus ahead.
+        pending: collections.deque[Any] = collections.deque()
+        for chunk in itertools.chain(first, chunks):
+            pending.append(pool.apply_async(_do_work, (chunk,)))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().get()
+        yield from (result.get() for result in pending)
+
+
+def _count(cleans: bool, lines: list[str]) -> collections.Counter[str]:
+    return collections.Counter(vocabulary.words("\n".join(map(clean, lines) if cleans else lines)))
+
+
+def count_words(sources: Sequence[File], cleans: bool, check: RowCheck) -> dict[str, int]:
+    counts = collections.Counter[str]()
+    for more in _on_all_cores(functools.partial(_count, cleans), _chunks(sources, check)):
+        counts.update(more)
+        if len(counts) > 2 * _MOST_WORDS:
+            counts = collections.Counter(dict(counts.most_common(_MOST_WORDS)))
+    return counts
+
+
+def _encode(content: bytes, rules: Text, lines: list[str]) -> list[list[int] | None]:
+    encode = _parsed(content).encode
+    # In a block, only the line end tells paragraphs apart.
+    end = "\n" if rules.examples == "blocks" else ""
+    return [
+        encode((clean(line) if rules.clean_text else line) + end) if line else None
+        for line in lines
+    ]
+
+
+def paragraphs(
+    sources: Sequence[File], words: Vocabulary, rules: Text, check: RowCheck
+) -> Iterator[list[int] | None]:
+    """Each paragraph's ids, in order, and None wherever a document ends."""
+    work = functools.partial(_encode, words.content, rules)
+    return itertools.chain.from_iterable(_on_all_cores(work, _chunks(sources, check)))

@@ -1,0 +1,18 @@
+load("//tools/py:defs.bzl", "py_binary")
+
+py_binary(
+    name = "generate",
+    env = "@gpt2_env",
+    main = "generate.py",
+)
+
+genrule(
+    name = "demo",
+    outs = [
+        "train.txt",
+        "validation.txt",
+    ],
+    cmd = "$(location :generate) $(OUTS)",
+    tools = [":generate"],
+    visibility = ["//apps/gpt2:__subpackages__"],
+)

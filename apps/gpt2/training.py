@@ -1,0 +1,83 @@
+"""Carries out a plan: trains, evaluates, or follows another trainer's checkpoints."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from apps.gpt2 import config
+from apps.gpt2.evaluation import Evaluator, perplexity
+from apps.gpt2.parameters import parameters
+from apps.gpt2.plan import Data, Plan
+from apps.gpt2.task import NextTokenTask
+from shared.log import log
+from shared.run import loop
+from shared.run.description import Description
+from shared.run.folder import RunFolder
+from shared.run.results import Evaluation, Row
+from shared.tf import runtime, weights
+from shared.tf.job import TrainingJob
+from shared.tf.runtime import Runtime
+from shared.tf.weights import Variables
+
+
+def run(plan: Plan) -> None:
+    options, device = plan.options, _start(plan)
+    if plan.train:
+        task = NextTokenTask(plan.config, options.train_steps, device.dtype, plan.initial_weights)
+        job = TrainingJob(task, plan.train.examples, options, device)
+        evaluate = None
+        if plan.validation:
+            evaluate = _evaluation(plan, plan.validation, job.variables, device)
+        assets = {
+            plan.vocabulary.file: plan.vocabulary.content,
+            config.MODEL_PARAMETERS_FILE: plan.config.model.original_description(),
+        }
+        description = Description(
+            config.APP, plan.settings(), config.FIXED, plan.train.fingerprint, assets, str(device)
+        )
+        loop.train(job, evaluate, options, description, device.ranks, _original_tags)
+    elif plan.validation:
+        variables = weights.zeros(parameters(plan.config.model))
+        loop.follow(
+            options,
+            lambda checkpoint: weights.load(variables, checkpoint / weights.MODEL_FILE),
+            _evaluation(plan, plan.validation, variables, device),
+            only=weights.MODEL_FILE,
+        )
+    if device.ranks.is_chief and not options.dry_run:
+        _print_outcome(plan)
+
+
+def _start(plan: Plan) -> Runtime:
+    gpus = tf.config.list_physical_devices("GPU")
+    if len(gpus) > 1 and not plan.execution.distributed:
+        log.info("Using 1 of %d GPUs. --distributed uses them all.", len(gpus))
+        tf.config.set_visible_devices(gpus[:1], "GPU")
+    tf.config.run_functions_eagerly(not plan.execution.graph_mode)
+    return runtime.start(plan.devices, plan.options.precision)
+
+
+def _evaluation(
+    plan: Plan, data: Data, variables: Variables, device: Runtime
+) -> Callable[[], Evaluation]:
+    evaluator = Evaluator(plan.config, plan.vocabulary, variables, device.dtype)
+    return lambda: evaluator(data.examples, data.fingerprint)
+
+
+def _original_tags(row: Row, saved: bool) -> Row:
+    return {"perplexity": perplexity(row["loss"])}
+
+
+def _print_outcome(plan: Plan) -> None:
+    folder = RunFolder(plan.options.model_dir)
+    if plan.validation and (evaluations := folder.evaluations()):
+        for sample in evaluations[max(evaluations)]["samples"]:
+            print(
+                f"\n  prompt:       {sample['inputs'][0]!r}\n  continuation: {sample['output']!r}"
+            )
+    print(f"\nReport: {folder.file('report.html')}")
+    if plan.is_demo:
+        print(
+            "\nOn your own text, with a paragraph on each line:\n"
+            "  tools/bazel run //apps/gpt2:trainer -- --preset=demo --train_data=my_texts/"
+        )
