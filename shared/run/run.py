@@ -29,6 +29,7 @@ from shared.storage.gcs import BucketUnreachable
 _SECONDS_BETWEEN_REPORTS = 120
 # Stops a run as a signal does, so that the steps since the last save reach the local disk.
 _UPLOAD_FAILED = 255
+_STALE_SECONDS = 600
 
 
 class Run:
@@ -122,8 +123,11 @@ class Run:
         scratch = Path(self._workspace.file(".saving"))
         shutil.rmtree(scratch, ignore_errors=True)
         for file in Path(self._workspace.path).glob(".*.tmp"):
-            if disk.is_temporary(file.name):
-                file.unlink()
+            # A recent one may be a separate evaluator's, about to become metrics.json.
+            with contextlib.suppress(FileNotFoundError):
+                is_stale = time.time() - file.stat().st_mtime > _STALE_SECONDS
+                if is_stale and disk.is_temporary(file.name):
+                    file.unlink()
         return scratch
 
     def resumed_checkpoint(self) -> Path | None:

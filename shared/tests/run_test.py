@@ -176,6 +176,15 @@ def test_an_evaluator_follows_a_running_job(run):
     assert {10, 40} <= RunFolder(run).evaluations().keys()
 
 
+def test_a_save_clears_old_temporary_files_but_not_an_evaluators(tmp_path):
+    old, recent = (tmp_path / f".{digit * 32}.tmp" for digit in "01")
+    old.touch()
+    os.utime(old, (0, 0))
+    recent.touch()
+    train(str(tmp_path))
+    assert recent.exists() and not old.exists()
+
+
 def test_an_evaluator_with_no_checkpoint_fails(tmp_path):
     with pytest.raises(UserError):
         train(tmp_path, at_step(1, lambda: float("nan")))
