@@ -1,9 +1,13 @@
 """What this machine offers, and how the processes of one run agree."""
 
+import ctypes
 import dataclasses
 import resource
+import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +22,11 @@ class Ranks:
     @property
     def is_chief(self) -> bool:
         return self.rank == 0
+
+
+def die_with_parent() -> None:
+    """For a launcher's children. If the user's process is killed, none may keep the run folder."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def cpu_has_bfloat16() -> bool:

@@ -125,6 +125,17 @@ class App:
         }
 
 
+def assert_all_end(pids):
+    def is_alive(pid):
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+
+    deadline = time.monotonic() + 30
+    while alive := list(filter(is_alive, pids)):
+        assert time.monotonic() < deadline, alive
+        time.sleep(0.1)
+
+
 def rank_environments(count):
     ports = [free_port() for _ in range(count)]
     cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}

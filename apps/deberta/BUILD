@@ -242,7 +242,10 @@ py_library(
 py_library(
     name = "launch",
     srcs = ["launch.py"],
-    deps = ["//shared:errors"],
+    deps = [
+        "//shared:devices",
+        "//shared:errors",
+    ],
 )
 
 py_library(

@@ -102,8 +102,8 @@ def _switches(keys: Mapping[str, Any]) -> Values:
         values["precision"] = "float16"
     elif "bf16" in keys:
         values["precision"] = "bfloat16" if keys["bf16"] else "float32"
-    if keys.get("do_eval"):
-        values["mode"] = "train_and_eval"
+    if "do_eval" in keys:
+        values["mode"] = "train_and_eval" if keys["do_eval"] else "train"
     if keys.get("restore_checkpoint") is False:
         values["restore_checkpoint"] = ""
     if type(interval := keys.get("save_checkpoints_steps")) is int:

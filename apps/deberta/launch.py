@@ -1,7 +1,6 @@
 """Starts the ranks of --num_processes through horovodrun, over Gloo."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
@@ -10,9 +9,8 @@ from collections.abc import Sequence
 
 import psutil
 
+from shared import devices
 from shared.errors import Interrupted, UserError
-
-_PR_SET_PDEATHSIG = 1
 
 
 def _local_ranks(launcher: int) -> list[psutil.Process]:
@@ -27,16 +25,8 @@ def _local_ranks(launcher: int) -> list[psutil.Process]:
 
 def ranks(count: int, hosts: str, command: Sequence[str]) -> None:
     place = ["-H", hosts] if hosts else ["-H", f"127.0.0.1:{count}", "--network-interface", "lo"]
-    start = [
-        sys.executable,
-        __file__,
-        "--gloo",
-        "--disable-cache",
-        "-np",
-        str(count),
-        *place,
-        *command,
-    ]
+    options = ["--gloo", "--disable-cache", "-np", str(count), *place]
+    start = [sys.executable, __file__, *options, *command]
     # Signalled itself, horovodrun would kill the ranks after five seconds, in mid-save. So it gets
     # a session of its own, and a signal goes to the ranks, which agree on a step to stop at.
     launcher = subprocess.Popen(
@@ -59,8 +49,7 @@ def ranks(count: int, hosts: str, command: Sequence[str]) -> None:
 
 
 def _horovodrun() -> None:
-    # If the user's process is killed, no rank may live on and hold the run folder.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    devices.die_with_parent()
     from horovod.runner.launch import run_commandline
 
     try:

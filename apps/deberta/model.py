@@ -5,6 +5,7 @@ N tokens, R rows of W slots, H heads of width d, D = H * d, E embedding width, a
 """
 
 import functools
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -15,8 +16,6 @@ from shared.data.packing import round_up
 from shared.tf import attention, layers
 from shared.tf.layers import Dropout
 from shared.tf.weights import Weights
-
-_PARTS = ("query", "key", "value")
 
 
 class Network:
@@ -39,12 +38,14 @@ class Network:
         model, activation = self._model, activations.BY_NAME[self._model.hidden_act]
         x = embedded = self._embed(tokens)
         bias = attention.packed_bias(tokens.rows, self._dtype)[:, 0]
-        table = None
+        distances = None
         if model.relative_attention:
-            table = self._norm(self._weights / "relative", self._weights["relative/table"])
+            rows = relative.table_rows(model, self._longest, tf.shape(bias)[-1])
+            used = self._weights["relative/table"][rows[0] : rows[-1] + 1]
+            distances = self._norm(self._weights / "relative", used), rows - rows[0]
         for index in range(model.num_hidden_layers):
             sublayer = self._weights / f"{index}/attention"
-            x = self._add(sublayer, x, self._attend(sublayer, x, tokens, bias, table))
+            x = self._add(sublayer, x, self._attend(sublayer, x, tokens, bias, distances))
             sublayer = self._weights / f"{index}/feed_forward"
             x = self._add(sublayer, x, activation(layers.dense(sublayer / "inner", x)))
             if index == 0 and model.conv_kernel_size:
@@ -93,29 +94,31 @@ class Network:
         x: tf.Tensor,
         tokens: Tokens,
         bias: tf.Tensor,
-        table: tf.Tensor | None,
+        distances: tuple[tf.Tensor, tf.Tensor] | None,
     ) -> tf.Tensor:
         heads = self._model.num_attention_heads
         depth = self._model.hidden_size // heads
         scale = (depth * (3 if self._model.model_type == DEBERTA else 1)) ** -0.5
 
-        def joined(leaf: str) -> tf.Tensor:
+        def project(x: tf.Tensor, parts: Sequence[str]) -> tf.Tensor:
             # Every score has one query in it, so scaling its weights saves a pass over the scores.
-            query, *others = (weights[f"{part}/{leaf}"] for part in _PARTS)
-            return tf.concat([query * scale, *others], -1)
+            kernel, offset = (
+                tf.concat(
+                    [weights[f"query/{leaf}"] * scale, *(weights[f"{p}/{leaf}"] for p in parts)], -1
+                )
+                for leaf in ("kernel", "bias")
+            )
+            return layers.add_bias(tf.matmul(x, kernel), offset)
 
-        kernel, offset = joined("kernel"), joined("bias")
-        qkv = tf.nn.bias_add(tf.matmul(x, kernel), offset)
+        qkv = project(x, ["key", "value"])
         queries, keys, values = attention.to_heads(qkv, tokens.rows, heads, 3, heads_first=True)
         scores = tf.matmul(queries, keys, transpose_b=True) + bias
-        if table is not None:
-            rows = relative.table_rows(self._model, self._longest, tf.shape(queries)[2])
-            used, both = self._drop(table[rows[0] : rows[-1] + 1]), 2 * heads * depth
-            projected = tf.nn.bias_add(tf.matmul(used, kernel[:, :both]), offset[:both])
-            by_distance = tf.reshape(layers.embed(projected, rows - rows[0]), [-1, 2, heads, depth])
-            to_positions = relative.scores(queries, by_distance[::-1, 1])
-            from_positions = tf.transpose(relative.scores(keys, by_distance[:, 0]), [0, 1, 3, 2])
-            scores = tf.add_n([scores, to_positions, from_positions])
+        if distances is not None:
+            table, rows = distances
+            by_query, by_key = tf.split(project(self._drop(table), ["key"]), 2, 1)
+            to_positions = relative.scores(queries, layers.embed(by_key, rows[::-1]))
+            from_positions = relative.scores(keys, layers.embed(by_query, rows))
+            scores = tf.add_n([scores, to_positions, tf.transpose(from_positions, [0, 1, 3, 2])])
         mixed = attention.mix(scores, values, self._drop_attention)
         return attention.from_heads(mixed, tokens.rows, heads_first=True)
 

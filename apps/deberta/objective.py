@@ -3,6 +3,7 @@
 N tokens, P predictions and V pieces.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from shared.tf.layers import Dropout
 from shared.tf.weights import Weights
 
 _EPSILON = 1e-6
+_BLOCK = 64
 
 
 class Sums(NamedTuple):
@@ -72,8 +74,17 @@ def sample(logits: tf.Tensor, truth: tf.Tensor, draws: tf.Tensor, rules: Objecti
     if rules.disallow_correct:
         at_truth = tf.stack([tf.range(tf.size(truth)), truth], 1)
         logits = tf.tensor_scatter_nd_update(logits, at_truth, tf.fill(tf.shape(truth), -1e30))
-    totals = tf.cumsum(tf.nn.softmax(logits), -1)
-    return tf.searchsorted(totals, (1 - draws[:, None]) * totals[:, -1:])[:, 0]
+    # A running sum is slow, so it finds a block of ids first, and then the id within it.
+    size = math.gcd(logits.shape[-1], _BLOCK)
+    blocks = tf.reshape(tf.nn.softmax(logits), [tf.size(draws), -1, size])
+    sums = tf.reduce_sum(blocks, -1)
+    totals = tf.cumsum(sums, -1)
+    target = (1 - draws[:, None]) * totals[:, -1:]
+    block = tf.searchsorted(totals, target)
+    left = target - tf.gather(totals - sums, block, batch_dims=1)
+    within = tf.cumsum(tf.gather(blocks, block[:, 0], batch_dims=1), -1)
+    left = tf.clip_by_value(left, 1e-30, within[:, -1:])
+    return (block * size + tf.searchsorted(within, left))[:, 0]
 
 
 def read(

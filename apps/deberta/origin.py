@@ -72,8 +72,7 @@ def stage_folder(base: str, start: Start) -> tuple[str, str]:
     folder = earlier = base
     if start.phase2:
         folder = files.join(base, "phase2")
-    # With nothing to go on from, there is nothing to reset.
-    if start.reset and (start.restore_checkpoint not in ("", "latest") or _has_committed(base)):
+    if start.reset:
         earlier = folder if _has_committed(folder) else base
         folder = files.join(folder, "reset")
     return folder, earlier
@@ -155,16 +154,17 @@ def of_weights(source: str, sizes: bool = True) -> Origin:
 def choose(start: Start, values: Mapping[str, Any], folder: str, earlier: str) -> Origin:
     """For a run in `folder` that has no checkpoint of its own yet."""
     named = start.restore_checkpoint not in ("", "latest")
-    if named or folder != earlier:
+    if named or start.phase2 or (start.reset and _has_committed(earlier)):
         path = files.resolve(start.restore_checkpoint) if named else earlier
         if not (run := find_run(path)) or not run[0].checkpoints.has_committed():
             raise UserError(
                 f"restore_checkpoint: {path} holds no checkpoint of this trainer. For weights of "
                 "the original, export them there, and use load_weights or --init_checkpoint."
             )
-        found = of_run(*run) if folder != earlier else _adopting(*run)
+        starts_anew = start.reset or (start.phase2 and not run[0].path.endswith("/phase2"))
+        found = of_run(*run) if starts_anew else _adopting(*run)
         saved = run[0].described(config.APP)["settings"]
-        data = {name: saved[name] for name in ("train_data", "eval_data", "held_out_percent")}
+        data = {n: saved[n] for n in ("train_data", "eval_data", "held_out_percent") if saved[n]}
         return dataclasses.replace(found, settings=found.settings | data)
     if start.load_weights:
         weights_dir = start.weights_dir

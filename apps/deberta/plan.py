@@ -63,7 +63,10 @@ class Plan:
 
 def with_config_file(flags: Values, path: str) -> Values:
     """Flags override the file's keys."""
-    typed = (config_file.read(path) if path else {}) | flags
+    keys = config_file.read(path) if path else {}
+    if "eval_data" in flags:
+        keys.pop("mode", None)
+    typed = keys | flags
     for name in {"distribution_strategy", "optimizer"} & typed.keys():
         typed[name] = str(typed[name]).lower()
     if typed.get("distribution_strategy") == "parameter_server":
@@ -99,9 +102,7 @@ def make(typed: Values) -> Plan:
     )
     initial = Origin()
     if not is_bound:
-        initial = origin.choose(
-            start, sources.merged(), folder.path, earlier if staged != earlier else folder.path
-        )
+        initial = origin.choose(start, sources.merged(), folder.path, earlier)
     run = _run_options(sources, initial.settings)
     train = None
     if run.trains or not run.eval_data:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +16,8 @@ def join(gpus: Sequence[Any]) -> None:
     """Call before TensorFlow starts its devices. A rank gets one GPU, or a share of the cores."""
     # The others wait, for as long as it takes, while the chief evaluates or uploads.
     os.environ.setdefault("HOROVOD_STALL_CHECK_DISABLE", "1")
+    # The ranks poll each other this often, in ms. At the default of 1, that takes much of a core.
+    os.environ.setdefault("HOROVOD_CYCLE_TIME", "10")
     import horovod.tensorflow as hvd
 
     hvd.init()
@@ -28,6 +30,12 @@ def join(gpus: Sequence[Any]) -> None:
         tf.config.threading.set_intra_op_parallelism_threads(max(cores, 1))
 
 
+def _as_one(tensors: Sequence[Any], exchange: Callable[[tf.Tensor], tf.Tensor]) -> list[tf.Tensor]:
+    flat = exchange(tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0))
+    parts = tf.split(flat, [tensor.shape.num_elements() for tensor in tensors])
+    return [tf.reshape(part, tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+
+
 def spanning_ranks(runtime: Runtime, fp16_compression: bool) -> Runtime:
     import horovod.tensorflow as hvd
 
@@ -35,14 +43,13 @@ def spanning_ranks(runtime: Runtime, fp16_compression: bool) -> Runtime:
 
     def add(sums: Sums) -> Sums:
         losses, gradients = sums
-        flat = tf.concat([tf.reshape(gradient, [-1]) for gradient in gradients.values()], 0)
-        flat = hvd.allreduce(flat, op=hvd.Sum, compression=compression, name="gradients")
-        parts = tf.split(flat, [gradient.shape.num_elements() for gradient in gradients.values()])
+        added = _as_one(
+            list(gradients.values()),
+            lambda flat: hvd.allreduce(flat, op=hvd.Sum, compression=compression, name="gradients"),
+        )
         # The few metrics go on their own, so that they are never compressed.
-        return hvd.allreduce(losses, op=hvd.Sum, name="metrics"), {
-            name: tf.reshape(part, gradients[name].shape)
-            for name, part in zip(gradients, parts, strict=True)
-        }
+        losses = hvd.allreduce(losses, op=hvd.Sum, name="metrics")
+        return losses, dict(zip(gradients, added, strict=True))
 
     def maximum(values: Sequence[float]) -> list[float]:
         own = tf.constant([[float(value) for value in values]], tf.float64)
@@ -52,12 +59,12 @@ def spanning_ranks(runtime: Runtime, fp16_compression: bool) -> Runtime:
     return dataclasses.replace(runtime, ranks=ranks, add_over_ranks=add)
 
 
-def broadcast(variables: Iterable[tf.Variable]) -> None:
+def broadcast(variables: Sequence[tf.Variable]) -> None:
     import horovod.tensorflow as hvd
 
-    # One at a time, since Horovod's own helper compiles a graph of them all.
-    for number, variable in enumerate(variables):
-        variable.assign(hvd.broadcast(variable, 0, name=f"start_{number}"))
+    values = _as_one(variables, lambda flat: hvd.broadcast(flat, 0, name="start"))
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
 
 
 def is_lost(error: tf.errors.OpError) -> bool:

@@ -30,14 +30,11 @@ def table_rows(model: Model, longest: int, width: tf.Tensor) -> tf.Tensor:
 
 
 def scores(content: tf.Tensor, by_distance: tf.Tensor) -> tf.Tensor:
-    """[H, R, W, d] and [2W + 1, H, d] to [H, R, W, W]: [.., i, j] uses entry W + j - i."""
+    """[H, R, W, d] and [2W + 1, H * d] to [H, R, W, W]: [.., i, j] uses entry W + j - i."""
     heads, depth = content.shape[0], content.shape[3]
     rows, width = tf.shape(content)[1], tf.shape(content)[2]
-    all_distances = tf.matmul(
-        tf.reshape(content, [heads, -1, depth]),
-        tf.transpose(by_distance, [1, 0, 2]),
-        transpose_b=True,
-    )
+    by_head = tf.transpose(tf.reshape(by_distance, [-1, heads, depth]), [1, 0, 2])
+    all_distances = tf.matmul(tf.reshape(content, [heads, -1, depth]), by_head, transpose_b=True)
     # Cut into runs of W, a row's [W, 2W + 1] scores have token i's keys as run 2i + 1.
     runs, squares = 2 * width + 1, tf.range(heads * rows)[:, None]
     wanted = squares * runs + 2 * tf.range(width) + 1

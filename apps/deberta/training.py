@@ -87,7 +87,8 @@ def _train(plan: Plan, data: Data, device: Runtime) -> None:
         if is_new and plan.origin.moments:
             job.load_optimizer(plan.origin.moments())
         if execution.use_horovod:
-            ranks.broadcast(v for group in job.state().values() for v in group.values())
+            for variables in job.state().values():
+                ranks.broadcast(list(variables.values()))
         if device.ranks.is_chief and not options.dry_run:
             files.write_json(
                 folder.file(config_file.RESOLVED), config_file.resolved(plan.settings())

@@ -148,6 +148,7 @@ py_library(
     name = "environment",
     srcs = ["environment.py"],
     deps = [
+        "//shared:devices",
         "//shared:log",
         "//shared/storage:cache",
     ],

@@ -8,6 +8,7 @@ import sys
 import warnings
 from pathlib import Path
 
+from shared import devices
 from shared.log import log
 from shared.storage import cache
 
@@ -58,6 +59,8 @@ def _keep_freed_memory() -> None:
 
 
 def prepare() -> None:
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        devices.die_with_parent()
     quieten()
     use_locked_compiler()
     _keep_freed_memory()

@@ -64,6 +64,10 @@ def test_mixing_values_has_the_automatic_gradient(rate):
     )
 
 
+def test_add_bias():
+    assert_same_function(layers.add_bias, tf.add, normal(6, 8), normal(8, seed=1))
+
+
 def test_embed():
     ids = tf.constant([3, 0, 3])
     assert_same_function(lambda t: layers.embed(t, ids), lambda t: tf.gather(t, ids), normal(5, 4))

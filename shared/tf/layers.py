@@ -6,6 +6,7 @@ fewer passes, and keep fewer tensors, than automatic ones.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
@@ -38,8 +39,19 @@ class Dropout:
         return x * (tf.cast(kept, x.dtype) * (1 / (1 - rate)))
 
 
+@tf.custom_gradient
+def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Any]]:
+    """The gradient sums over rows by a matrix product, which a CPU does several times faster."""
+
+    def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        ones = tf.ones([1, tf.shape(dy)[0]], dy.dtype)
+        return dy, tf.reshape(tf.matmul(ones, dy), bias.shape)
+
+    return tf.nn.bias_add(x, bias), gradient
+
+
 def dense(weights: Weights, x: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(x, weights["kernel"]), weights["bias"])
+    return add_bias(tf.matmul(x, weights["kernel"]), weights["bias"])
 
 
 def layer_norm(weights: Weights, x: tf.Tensor, epsilon: float) -> tf.Tensor:

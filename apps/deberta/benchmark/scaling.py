@@ -13,14 +13,20 @@ from pathlib import Path
 
 from shared.storage import files
 
-_STEPS, _WARMUP_STEPS = 8, 2
+_STEPS, _WARMUP_STEPS = 4, 1
 
 
 def main(flags: list[str]) -> None:
     os.chdir(os.environ.pop("BUILD_WORKING_DIRECTORY", "."))
     first, second, *_ = sorted(os.sched_getaffinity(0))
     trainer = [files.embedded("apps/deberta/trainer"), "--model_size=xsmall", "--mode=train"]
-    trainer += ["--train_batch_size=16", f"--train_steps={_STEPS}", "--log_interval=1", *flags]
+    trainer += [
+        "--train_batch_size=16",
+        "--gradient_accumulation_steps=4",
+        f"--train_steps={_STEPS}",
+        "--log_interval=1",
+        *flags,
+    ]
 
     def tokens_per_second(*core_sets: set[int]) -> float:
         """Of a trainer on each set of cores, with a rank for each core."""

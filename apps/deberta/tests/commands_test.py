@@ -116,6 +116,10 @@ def test_phase_2_starts_once_from_the_weights_and_moments(home, tmp_path):
 def test_which_checkpoint_a_run_goes_on_from(home):
     typed = KEYS | {"model_dir": f"{home}/{RUN}", "restore_checkpoint": f"{home}/{RUN}/ckpt-5"}
     assert not plan.make(typed).origin.name
+    fresh = plan.make(
+        KEYS | {"model_dir": f"{home}/none", "reset": True, "train_data": f"{home}/texts"}
+    )
+    assert fresh.options.model_dir.endswith("none/reset") and not fresh.origin.name
     reset = plan.make(typed | {"reset": True})
     assert reset.options.model_dir.endswith("m/reset") and reset.origin.name.endswith(
         "checkpoint-5"

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from apps.deberta.tests import samples
 from shared.run.folder import RunFolder
-from tests.harness import steps
+from tests.harness import assert_all_end, steps
 
 NO_DROPOUT = ("--hidden_dropout_prob=0", "--attention_probs_dropout_prob=0")
 TWO_RANKS = ("--num_processes=2", "--train_batch_size=3")
@@ -54,7 +54,7 @@ def test_two_ranks_give_the_weights_of_one_with_twice_the_batch(start, tmp_path)
     assert column(packed, "loss") != column(one, "loss")
 
 
-def test_a_signal_and_a_killed_rank_change_no_bit(start, tmp_path):
+def test_a_signal_a_killed_rank_and_a_killed_launcher_change_no_bit(start, tmp_path):
     whole, run = tmp_path / "whole", tmp_path / "run"
     flags = (*TWO_RANKS, "--train_steps=60", "--checkpoint_interval=15")
     start(whole, *flags).succeeds()
@@ -69,7 +69,14 @@ def test_a_signal_and_a_killed_rank_change_no_bit(start, tmp_path):
     [second] = [p for p in family if p.environ().get("HOROVOD_RANK") == "1" and not p.children()]
     second.kill()
     process.fails()
-    assert not psutil.wait_procs(family, timeout=20)[1] and steps(run)[-1] < 60
+    assert_all_end([member.pid for member in family])
+
+    process = start(run, *flags)
+    process.wait_until(lambda: "Resuming" in process.output)
+    family = psutil.Process(process.popen.pid).children(recursive=True)
+    process.kill()
+    assert_all_end([member.pid for member in family])
+    assert steps(run)[-1] < 60
 
     start(run, *flags).succeeds()
     np.testing.assert_equal(weights(run), weights(whole))

@@ -118,6 +118,14 @@ def test_samples_are_drawn_in_proportion(rules, expected):
     np.testing.assert_allclose(counts / 1000, np.divide(expected, sum(expected)), atol=0.002)
 
 
+def test_sampling_by_blocks_is_the_plain_search():
+    logits, draws = (np.random.default_rng(0).random(shape, np.float32) for shape in ((99, 40), 99))
+    totals = np.cumsum(tf.nn.softmax(4 * logits), -1)
+    expected = [np.searchsorted(row, 1 - draw) for row, draw in zip(totals, draws, strict=True)]
+    found = objective.sample(tf.constant(4 * logits), None, draws, Objective())
+    assert found.numpy().tolist() == expected
+
+
 def test_the_metrics_count_what_they_name():
     chosen = samples.config(**SHALLOW, uniform_generator=True, disallow_correct=True)
     arrays = samples.arrays(chosen) | {"discriminator/head/classifier/bias": np.float32([99])}

@@ -1,5 +1,4 @@
-load("@rules_python//python:defs.bzl", "py_library")
-load("//tools/py:defs.bzl", "py_binary")
+load("//tools/py:defs.bzl", "py_binary", "py_library")
 
 package(default_visibility = ["//apps/summarizer:__subpackages__"])
 

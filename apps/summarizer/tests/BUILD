@@ -67,6 +67,7 @@ py_test(
     deps = [
         ":samples",
         "//shared/run:folder",
+        "//tests:harness",
         "//tests/gcs",
     ],
 )

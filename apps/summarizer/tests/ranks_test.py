@@ -2,6 +2,7 @@
 
 import shutil
 
+import psutil
 import pytest
 import torch
 
@@ -9,6 +10,7 @@ from apps.summarizer.tests import samples
 from apps.summarizer.tests.samples import command
 from shared.run.folder import RunFolder
 from tests.gcs.server import free_port
+from tests.harness import assert_all_end
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
@@ -70,6 +72,16 @@ def test_torchrun_with_accumulation(settings, alone, tmp_path):
     halves = ("--num_processes=2", "--batch_size=2", "--gradient_accumulation_steps=2")
     command("trainer", *flags(settings, tmp_path), *halves).succeeds()
     assert_like(alone, tmp_path)
+
+
+def test_the_ranks_end_with_a_killed_launcher(settings, tmp_path):
+    endless = ("--num_processes=2", "--train_steps=1000000")
+    process = command("trainer", *flags(settings, tmp_path), *endless)
+    process.wait_until(lambda: "rows" in process.output)
+    ranks = psutil.Process(process.popen.pid).children()
+    process.kill()
+    assert len(ranks) == 2
+    assert_all_end([rank.pid for rank in ranks])
 
 
 def test_zero2(settings, alone, tmp_path):
