@@ -294,4 +294,6 @@ PRESETS: dict[str, Values] = {
 DEMO_DATA: Values = {
     "train_data": f"{files.EMBEDDED}apps/deberta/demo/train.txt",
     "eval_data": f"{files.EMBEDDED}apps/deberta/demo/validation.txt",
+    # This text is so regular that the generator would leave the discriminator nothing to find.
+    "temperature": 3.0,
 }

@@ -140,6 +140,7 @@ def test_the_demo_learns_to_fill_masks_and_to_spot_replacements(tmp_path):
     assert "this is the demo" in command("trainer", cwd=tmp_path).succeeds()
     metrics = files.read_json(f"{tmp_path}/runs/deberta-demo/metrics.json")
     assert metrics["eval_masked_lm_loss"] < metrics["eval_unigram_entropy"] / 2
+    assert min(metrics["eval_disc_recall"], metrics["eval_disc_precision"]) > 0.5
     lines = [
         "The baker sells bread at [MASK] bakery.",
         "The smith sells nails broke the forge.",
