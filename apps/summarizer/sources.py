@@ -131,7 +131,7 @@ def _find_header(first_lines: Sequence[str], columns: Sequence[str]) -> tuple[in
     """The index of the line that names `columns`, and its separator. Else the first with text."""
     wanted = {column.lower() for column in columns}
     for (index, line), separator in itertools.product(enumerate(first_lines), ",;\t|"):
-        [cells] = csv.reader([line], delimiter=separator)
+        [cells] = csv.reader([line], delimiter=separator, skipinitialspace=True)
         if wanted <= {cell.strip().lower() for cell in cells}:
             return index, separator
     index = next(index for index, line in enumerate(first_lines) if line.strip())
@@ -146,7 +146,8 @@ def _delimited(file: File, columns: Sequence[str], check: RowCheck) -> Iterator[
         raise UserError(f"{file.path} has no header in its first {_MOST_TITLE_LINES} lines.")
     above, separator = _find_header(first_lines, columns)
     lines_on = itertools.chain(first_lines[above:], lines)
-    reader, pick = csv.reader(lines_on, delimiter=separator, strict=True), _picker(columns)
+    reader = csv.reader(lines_on, delimiter=separator, skipinitialspace=True, strict=True)
+    pick = _picker(columns)
     header: list[str] = []
     while True:
         with check.row(f"{file.path}, line {above + reader.line_num + 1}"):

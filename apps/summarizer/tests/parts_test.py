@@ -135,6 +135,7 @@ def test_the_originals_flags():
     [
         'doc;sum\r\n"a, b; c";d\r\n;\r\n',
         '\ufeffMy notes\n\n Doc ,SUM\n\n"a, b; c",d',
+        'sum, doc\nd, "a, b; c"\n',
         'sep=;\ndoc;sum\n"a, b; c";d\n',
         "extra\tdoc\tsum\n1\ta, b; c\td\n",
     ],
