@@ -7,7 +7,7 @@ from shared.run.folder import RunFolder
 from shared.storage import cache
 
 
-def test_compiled_steps_give_the_same_losses_and_are_cached(tmp_path):
+def test_compiled_steps_give_the_same_losses_and_are_cached(tmp_path, monkeypatch):
     settings = {
         "init_checkpoint": samples.save_model(tmp_path / "start"),
         "train_data": samples.write_rows(tmp_path / "train.jsonl", 50),
@@ -20,6 +20,8 @@ def test_compiled_steps_give_the_same_losses_and_are_cached(tmp_path):
     samples.train(**settings, model_dir=str(tmp_path / "plain"))
     expected = [row["loss"] for row in RunFolder(str(tmp_path / "plain")).history()]
     flags = [f"--{name}={value}" for name, value in settings.items()]
+    # torch has set its own default in this process, and the trainer would take it for the user's.
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
     libraries = []
     for run in (tmp_path / "first", tmp_path / "second"):
         samples.command("trainer", *flags, "--compile=always", f"--model_dir={run}").succeeds()
