@@ -68,3 +68,12 @@ py_env(
     conda_lock = "//apps/summarizer:compiler.conda.lock",
     lock = "//apps/summarizer:requirements.lock",
 )
+
+py_env(
+    name = "t5_env",
+    lock = "//apps/t5:requirements.lock",
+    patches = [
+        "//third_party/patches:mesh_tensorflow_conversion.patch",
+        "//third_party/patches:t5_without_torch.patch",
+    ],
+)

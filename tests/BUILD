@@ -4,6 +4,7 @@ exports_files([
     "costs.py",
     "promises_test.py",
     "random_kills_test.py",
+    "ranks_test.py",
 ])
 
 py_library(

@@ -38,13 +38,14 @@ _app = rule(
     },
 )
 
-def promise_tests(name, env, more_srcs = [], **app):
+def promise_tests(name, env, more_srcs = [], has_ranks = True, **app):
     """Makes NAME_test, the manual NAME_random_kills_test, and the benchmark NAME_costs.
 
     Args:
       name: The prefix of the targets.
       env: The app's environment.
       more_srcs: Further test files that use the same fixtures.
+      has_ranks: False if the app drives all its devices from one process.
       **app: The attributes of `_app` above.
     """
     _app(name = name, **app)
@@ -53,7 +54,7 @@ def promise_tests(name, env, more_srcs = [], **app):
     py_test(
         name = name + "_test",
         timeout = "eternal",
-        srcs = ["//tests:promises_test.py"] + more_srcs,
+        srcs = ["//tests:promises_test.py"] + (["//tests:ranks_test.py"] if has_ranks else []) + more_srcs,
         args = ["--param=app=" + where],
         **common
     )

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -152,6 +153,14 @@ def rank_environments(count):
         }
         for rank in range(count)
     ]
+
+
+def has_rows(run):
+    return lambda: (run / "metrics.jsonl").exists() and (run / "metrics.jsonl").stat().st_size
+
+
+def stopped_at(output):
+    return int(re.search(r"Stopped at step (\d+)", output)[1])
 
 
 def steps(model_dir):

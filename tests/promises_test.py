@@ -7,17 +7,9 @@ from pathlib import Path
 
 from shared.storage import files
 from tests import harness
-from tests.harness import INTERVAL, STEPS, snapshot, steps
+from tests.harness import INTERVAL, STEPS, has_rows, snapshot, steps, stopped_at
 
 pytest_plugins = ["tests.fixtures", "tests.gcs.fixtures"]
-
-
-def has_rows(run):
-    return lambda: (run / "metrics.jsonl").exists() and (run / "metrics.jsonl").stat().st_size
-
-
-def stopped_at(output):
-    return int(re.search(r"Stopped at step (\d+)", output)[1])
 
 
 def test_the_run_folder_has_what_the_design_lists(reference):
@@ -76,22 +68,6 @@ def test_a_second_trainer_is_refused_and_ctrl_c_saves(app, tmp_path):
         first.popen.send_signal(signal.SIGCONT)
         first.popen.send_signal(signal.SIGINT)
     assert [stopped_at(first.ends_with(-signal.SIGINT))] == steps(run)
-
-
-def test_all_ranks_stop_together_and_resume_exactly(app, tmp_path):
-    shorter = f"--train_steps={3 * INTERVAL}"
-    for rank in app.start_ranks(tmp_path / "whole", shorter):
-        rank.succeeds()
-
-    run = tmp_path / "stopped"
-    chief, other = app.start_ranks(run, shorter)
-    chief.wait_until(has_rows(run))
-    other.popen.send_signal(signal.SIGTERM)
-    stops = {stopped_at(rank.ends_with(-signal.SIGTERM)) for rank in (chief, other)}
-    assert stops == {steps(run)[-1]} and max(stops) < 3 * INTERVAL
-    for rank in app.start_ranks(run, shorter):
-        rank.succeeds()
-    assert app.outcome(run) == app.outcome(tmp_path / "whole")
 
 
 def test_a_damaged_checkpoint_is_named_and_passed_over(app, reference, finished):

@@ -64,11 +64,8 @@ def open_source(source: str, checkpoint: str = "latest", model_parameters: str =
     if hub.is_hub_name(source):
         return _hugging_face(source)
     path = files.resolve(source)
-    parent, name = posixpath.split(path)
-    if RunFolder(path).description():
-        return _our_run(path, checkpoint)
-    if re.fullmatch(r"checkpoint-\d+", name) and RunFolder(parent).description():
-        return _our_run(parent, name.removeprefix("checkpoint-"))
+    if run := RunFolder.behind(path, checkpoint):
+        return _our_run(run[0].path, run[1])
     if checkpoint != "latest":
         raise UserError(f"--checkpoint={checkpoint} needs a run folder, and {path} is none.")
     if files.stat(files.join(path, "config.json")):

@@ -83,11 +83,8 @@ def open_source(source: str) -> Pretrained:
     if hub.is_hub_name(source):
         return _hugging_face(source)
     path = files.resolve(source)
-    parent, name = posixpath.split(path)
-    if RunFolder(path).description():
-        return _our_run(path, "latest")
-    if re.fullmatch(r"checkpoint-\d+", name) and RunFolder(parent).description():
-        return _our_run(parent, name.removeprefix("checkpoint-"))
+    if run := RunFolder.behind(path):
+        return _our_run(run[0].path, run[1])
     if files.stat(files.join(path, "model.safetensors")):
         return _hugging_face(path)
     if files.stat(f"{path.removesuffix('.index')}.index"):

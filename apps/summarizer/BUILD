@@ -285,6 +285,7 @@ py_library(
         ":pretrained",
         ":seq2seq",
         "//shared:errors",
+        "//shared/checkpoints:tensors",
         "//shared/storage:files",
     ],
 )

@@ -1,9 +1,5 @@
 """A checkpoint's files: a plain transformers folder, and below it the optimizer's state."""
 
-import contextlib
-import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import safetensors.torch
@@ -13,23 +9,13 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 from apps.summarizer.group import Group
 from apps.summarizer.pretrained import TRAINING_STATE
 from apps.summarizer.seq2seq import Trainer
+from shared.checkpoints.tensors import plain_os_errors
 from shared.errors import UserError
 from shared.storage import files
 
 _OPTIMIZER = "optimizer.safetensors"
 _SCALER = "scaler.json"
 _SHARDS = "deepspeed"
-
-
-@contextlib.contextmanager
-def _plain_os_errors() -> Iterator[None]:
-    """safetensors hides a full disk in an error of its own."""
-    try:
-        yield
-    except safetensors.SafetensorError as error:
-        if number := re.search(r"os error (\d+)", str(error)):
-            raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
-        raise
 
 
 def write(trainer: Trainer, group: Group, folder: Path) -> None:
@@ -52,7 +38,7 @@ def write(trainer: Trainer, group: Group, folder: Path) -> None:
             f"The weights are no longer finite at step {trainer.state.global_step}, so they are "
             "not saved. A lower learning rate or --precision=float32 may help."
         )
-    with _plain_os_errors():
+    with plain_os_errors():
         trainer.model.save_pretrained(folder, state_dict=weights)
         if not trainer.device.sharded:
             moments = {

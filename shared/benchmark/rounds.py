@@ -98,7 +98,8 @@ def print_summary(results: Mapping[str, Result], unit: str, **more: object) -> N
     summary = {
         "ratio": ours.rate() / results["peer"].rate(),
         # An expert would not keep a tuning that is slower than none.
-        "ratio_tuned": ours.rate() / max(results[name].rate() for name in ("peer", "tuned")),
+        "ratio_tuned": ours.rate()
+        / max(peer.rate() for peer in trainers.values() if peer is not ours),
         "peak_share": ours.rate("flops") / matmul,
         "matmul_gflops": matmul / 1e9,
         "unit": unit,

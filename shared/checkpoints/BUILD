@@ -38,3 +38,9 @@ py_library(
         "//shared/storage:files",
     ],
 )
+
+py_library(
+    name = "tensors",
+    srcs = ["tensors.py"],
+    deps = ["//shared:errors"],
+)

@@ -14,6 +14,9 @@ from shared.storage import files
 T = TypeVar("T")
 U = TypeVar("U")
 
+# Cuts the stream into updates whose sizes depend on the examples.
+Grouping = Callable[[Iterator[tuple[T, Position]]], Iterator[list[tuple[T, Position]]]]
+
 _POSITION = "data_position.json"
 
 
@@ -29,14 +32,15 @@ class Feed(Generic[T, U]):
         self,
         dataset: RecordDataset[T],
         seed: int,
-        examples_per_update: int,
+        examples_per_update: int | Grouping[T],
         prepare: Callable[[list[T]], U],
         checkpoint: Path | None,
     ) -> None:
         self._position = dataset.start()
         if checkpoint:
             self._position = Position(**files.read_json(str(checkpoint / _POSITION)))
-        draws = batched(dataset.shuffled(seed, self._position), examples_per_update)
+        stream, size = dataset.shuffled(seed, self._position), examples_per_update
+        draws = batched(stream, size) if isinstance(size, int) else size(stream)
         self._ready: queue.Queue[tuple[U, Position] | Exception] = queue.Queue(maxsize=4)
 
         def fill() -> None:

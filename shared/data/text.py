@@ -2,11 +2,14 @@
 
 import contextlib
 import gzip
+import io
 import itertools
 import json
 import os
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from shared.data.rows import BadRow, RowCheck
@@ -27,15 +30,31 @@ def input_files(patterns: str) -> list[File]:
 
 
 @contextlib.contextmanager
-def _opened(file: File) -> Iterator[TextIO]:
+def _opened(file: File, compression: str = "") -> Iterator[TextIO]:
+    """`compression` is GZIP or ZLIB. Without it, the file's name decides."""
     source = os.dup(0) if file is STANDARD_INPUT else cache.local_file(file)
-    opener: Any = gzip.open if file.path.lower().endswith(".gz") else open
+    compression = compression or ("GZIP" if file.path.lower().endswith(".gz") else "")
+    opener: Any = {"": open, "GZIP": gzip.open, "ZLIB": _open_zlib}[compression]
     try:
         # Undecodable bytes pass through, so that `utf8` can name their line.
         with opener(source, "rt", encoding="utf-8-sig", errors="surrogateescape") as stream:
             yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{file.path} is not a whole gzip file: {error}.") from error
+        raise UserError(
+            f"{file.path} is not a whole {compression.lower()} file: {error}."
+        ) from error
+
+
+def _open_zlib(path: Path, mode: str, encoding: str, errors: str) -> TextIO:
+    """The standard library has no file object for this format."""
+    plain, inflater = tempfile.TemporaryFile(), zlib.decompressobj()  # noqa: SIM115
+    with path.open("rb") as packed:
+        while chunk := packed.read(1 << 16):
+            plain.write(inflater.decompress(chunk))
+    if not inflater.eof or inflater.unused_data:
+        raise EOFError("its end is cut off, or is followed by other data")
+    plain.seek(0)
+    return io.TextIOWrapper(plain, encoding, errors)
 
 
 def utf8(text: str) -> str:
@@ -54,9 +73,9 @@ def _numbered(file: File, stream: TextIO) -> Iterator[tuple[str, str]]:
         yield place, line
 
 
-def lines(file: File, check: RowCheck) -> Iterator[tuple[str, str]]:
+def lines(file: File, check: RowCheck, compression: str = "") -> Iterator[tuple[str, str]]:
     """Each line's place, for messages, and its text without the line end. Blank ones too."""
-    with _opened(file) as stream:
+    with _opened(file, compression) as stream:
         for place, line in _numbered(file, stream):
             with check.row(place):
                 yield place, utf8(line).removesuffix("\n")
@@ -72,12 +91,14 @@ def parse_json(text: str) -> Any:
         raise BadRow("the JSON nests deeper, or has longer numbers, than Python reads") from None
 
 
-def json_rows(file: File, check: RowCheck, convert: Callable[[dict[str, Any]], T]) -> Iterator[T]:
+def json_rows(
+    file: File, check: RowCheck, convert: Callable[[dict[str, Any]], T], compression: str = ""
+) -> Iterator[T]:
     """Converts each object of a JSON Lines file, or of a file that is one JSON array.
 
     `convert` gets lower-case keys, and may raise BadRow or LeftOut.
     """
-    with _opened(file) as stream:
+    with _opened(file, compression) as stream:
         filled = ((place, line) for place, line in _numbered(file, stream) if line.strip())
         first = next(filled, None)
         if first is None:

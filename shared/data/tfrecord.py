@@ -111,3 +111,10 @@ class Features:
             outside = values[(values < 0) | (values >= below)][0]
             raise BadRow(f"{name} holds {outside}, outside the range 0 to {below - 1}")
         return values.astype(np.int32)
+
+    def text(self, name: str) -> str:
+        """A bytes feature of UTF-8. Empty if the record lacks it."""
+        try:
+            return b"".join(self._features[name].bytes_list.value).decode()
+        except UnicodeDecodeError:
+            raise BadRow(f"{name} is not valid UTF-8") from None

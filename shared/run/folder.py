@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -33,6 +34,16 @@ class RunFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.checkpoints = CheckpointStore(path)
+
+    @classmethod
+    def behind(cls, path: str, checkpoint: str = "latest") -> tuple["RunFolder", str] | None:
+        """The run that `path` is, or whose checkpoint-STEP it is, and the checkpoint meant."""
+        parent, name = posixpath.split(path)
+        if cls(path).description():
+            return cls(path), checkpoint
+        if re.fullmatch(r"checkpoint-\d+", name) and cls(parent).description():
+            return cls(parent), name.removeprefix("checkpoint-")
+        return None
 
     def file(self, *names: str) -> str:
         return files.join(self.path, *names)

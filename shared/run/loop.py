@@ -153,7 +153,7 @@ def report_dry_run(seconds: Sequence[float], steps_left: int, description: Descr
 
 def follow(
     options: RunOptions,
-    load: Callable[[Path], None],
+    load: Callable[[Path], object],
     evaluate: Callable[[], Evaluation],
     *,
     only: str | tuple[str, ...] = "",

@@ -82,5 +82,8 @@ py_library(
 py_library(
     name = "weights",
     srcs = ["weights.py"],
-    deps = ["//shared:errors"],
+    deps = [
+        "//shared:errors",
+        "//shared/checkpoints:tensors",
+    ],
 )

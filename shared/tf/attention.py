@@ -43,7 +43,7 @@ def _indexes(rows: Rows, parts: int, heads: int, heads_first: bool) -> tuple[tf.
         in_flat = first[:, None, :] + piece[:, None, :, None]
         in_rows = (row * heads * width + column)[:, None, None]
         in_rows += (part * count * heads + head) * width
-    is_filler = (row == count)[:, None, None]
+    is_filler = tf.equal(row, count)[:, None, None]
     return in_flat, tf.where(is_filler, parts * count * heads * width, in_rows)
 
 
@@ -62,7 +62,7 @@ def from_heads(x: tf.Tensor, rows: Rows, *, heads_first: bool = False) -> tf.Ten
     """[R, H, W, d], or [H, R, W, d], to [N, D]."""
     heads, depth = x.shape[0 if heads_first else 1], x.shape[3]
     in_flat, in_rows = _indexes(rows, 1, heads, heads_first)
-    empty = (rows.segments if heads_first else rows.segments[:, None, :]) == 0
+    empty = tf.equal(rows.segments if heads_first else rows.segments[:, None, :], 0)
     in_flat = tf.where(empty, tf.size(in_rows), in_flat)
     return tf.reshape(move(tf.reshape(x, [-1, depth]), in_rows, in_flat), [-1, heads * depth])
 
@@ -74,7 +74,7 @@ def mask_bias(allowed: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 def packed_bias(rows: Rows, dtype: tf.DType, causal: bool = False) -> tf.Tensor:
     """[R, 1, W, W]: a token sees its own sequence only."""
-    allowed = rows.segments[:, :, None] == rows.segments[:, None, :]
+    allowed = tf.equal(rows.segments[:, :, None], rows.segments[:, None, :])
     if causal:
         column = tf.range(tf.shape(rows.segments)[1])
         allowed &= column[:, None] >= column

@@ -46,16 +46,28 @@ class Runtime:
         return f"{self.replicas} x {self.device_type}{workers}, {self.dtype.name}{compiler}"
 
 
-def start(options: DeviceOptions, precision: str) -> Runtime:
-    """Call once, before any tensor is made."""
+def _find_devices(on_tpu: bool, cpu_devices: int) -> tuple[str, bool]:
+    """Their type, and whether they have bfloat16."""
     tf.get_logger().setLevel(logging.ERROR)
     gpus = tf.config.list_physical_devices("GPU")
     for gpu in gpus:
         tf.config.experimental.set_memory_growth(gpu, True)
-    device_type = "TPU" if options.distribution_strategy == "tpu" else "GPU" if gpus else "CPU"
+    device_type = "TPU" if on_tpu else "GPU" if gpus else "CPU"
     if device_type == "CPU":
-        _configure_cpu(options.num_cpu_devices)
+        _configure_cpu(cpu_devices)
+    return device_type, _has_bfloat16(device_type, gpus)
 
+
+def configure(precision: str) -> tuple[str, tf.DType]:
+    """Instead of `start`, where no strategy is needed. Returns GPU or CPU, and the compute type."""
+    device_type, has_bfloat16 = _find_devices(on_tpu=False, cpu_devices=1)
+    return device_type, tf.as_dtype(devices.choose_precision(precision, has_bfloat16))
+
+
+def start(options: DeviceOptions, precision: str) -> Runtime:
+    """Call once, before any tensor is made."""
+    on_tpu = options.distribution_strategy == "tpu"
+    device_type, has_bfloat16 = _find_devices(on_tpu, options.num_cpu_devices)
     ranks = Ranks()
     if device_type == "TPU":
         strategy = _tpu_strategy(options.tpu)
@@ -66,7 +78,6 @@ def start(options: DeviceOptions, precision: str) -> Runtime:
     else:
         strategy = tf.distribute.get_strategy()
 
-    has_bfloat16 = _has_bfloat16(device_type, gpus)
     # Workers on different machines must all compute alike.
     [some_lack_it] = ranks.maximum([not has_bfloat16])
     dtype = tf.as_dtype(devices.choose_precision(precision, not some_lack_it))

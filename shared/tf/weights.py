@@ -1,8 +1,6 @@
 """A model's weights by name: declaring, creating, viewing, saving and loading them."""
 
 import dataclasses
-import os
-import re
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,14 +9,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import tensorflow as tf
-import tf_keras
 
+from shared.checkpoints import tensors
 from shared.errors import UserError
 
 MODEL_FILE = "model.safetensors"
 
 Variables = dict[str, tf.Variable]
-# Makes a Keras initializer from a seed.
+# From a seed, makes what gives values for a shape: a Keras initializer, say.
 Initializer = Callable[[int], Any]
 
 
@@ -32,7 +30,7 @@ Parameters = dict[str, Parameter]
 
 
 def constant(value: float) -> Initializer:
-    return lambda seed: tf_keras.initializers.Constant(value)
+    return lambda seed: lambda shape: np.full(shape, value, np.float32)
 
 
 def dense_parameters(name: str, inputs: int, outputs: int, kernel: Initializer) -> Parameters:
@@ -90,23 +88,7 @@ class Weights:
 
 
 def save(variables: Variables, path: Path) -> None:
-    arrays = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
-    # The loss comes before the update, so a finite loss does not vouch for these.
-    for name, array in arrays.items():
-        if not np.isfinite(array).all():
-            raise UserError(
-                f"{name} is no longer finite, so it is not saved and earlier checkpoints are "
-                "kept. A lower learning rate or --precision=float32 may help."
-            )
-    try:
-        safetensors.numpy.save_file(arrays, path)
-    except safetensors.SafetensorError as error:
-        # It words the operating system's error instead of raising it.
-        if number := re.search(r"os error (\d+)", str(error)):
-            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
-        raise
-    # It also makes the file private, which would lock out an evaluator run by someone else.
-    path.chmod(path.parent.stat().st_mode & 0o666)
+    tensors.save({name: np.asarray(variable.numpy()) for name, variable in variables.items()}, path)
 
 
 def read(path: Path) -> dict[str, np.ndarray]:

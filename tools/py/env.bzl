@@ -14,6 +14,9 @@ def _py_env(repository):
         if label:
             repository.watch(label)
             command += ["--" + name, repository.path(label)]
+    for patch in repository.attr.patches:
+        repository.watch(patch)
+        command += ["--patch", repository.path(patch)]
     for package in repository.attr.compile:
         command += ["--compile", package]
     for name, default in repository.attr.build_variables.items():
@@ -45,6 +48,7 @@ py_env = repository_rule(
         "compile": attr.string_list(doc = "Built from source, with conda_lock's compiler."),
         "conda_lock": attr.label(doc = "conda-forge programs to put first on PATH."),
         "lock": attr.label(mandatory = True, doc = "PyPI packages, locked by hash."),
+        "patches": attr.label_list(doc = "Applied in site-packages. The lock must hold patch-ng."),
         "_installer": attr.label(default = "//tools/toolchain:install.py"),
     },
 )

@@ -101,6 +101,10 @@ def install_environment(toolchain: Path, folder: Path, options: argparse.Namespa
             MAKEFLAGS=f"-j{len(os.sched_getaffinity(0))}",
             **dict(variable.split("=", 1) for variable in options.build_variable),
         )
+    python, [packages] = folder / "venv/bin/python", folder.glob("venv/lib/*/site-packages")
+    for patch in options.patch:
+        # It replaces a file instead of writing into it, so uv's cache of the package stays clean.
+        subprocess.run([python, "-m", "patch_ng", "--directory", packages, patch], check=True)
 
 
 def main() -> None:
@@ -109,6 +113,7 @@ def main() -> None:
     parser.add_argument("toolchain", type=Path)
     parser.add_argument("--lock", type=Path)
     parser.add_argument("--conda_lock", type=Path)
+    parser.add_argument("--patch", type=Path, action="append", default=[])
     parser.add_argument("--compile", action="append", default=[], help="built against the others")
     parser.add_argument("--build_variable", action="append", default=[], help="NAME=VALUE")
     options = parser.parse_args()
@@ -117,7 +122,8 @@ def main() -> None:
         install_once(toolchain, lambda: install_toolchain(toolchain))
         return
     # Named by content, so that clones and output bases share one copy.
-    recipe = b"".join(lock.read_bytes() for lock in (options.lock, options.conda_lock) if lock)
+    sources = (options.lock, options.conda_lock, *options.patch)
+    recipe = b"".join(source.read_bytes() for source in sources if source)
     recipe += "\n".join(options.compile + options.build_variable).encode()
     folder = toolchain / "environments" / hashlib.sha256(recipe).hexdigest()[:16]
     try:
