@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import logging
 import os
 import signal
@@ -29,6 +30,9 @@ def run(main: Callable[[], None]) -> NoReturn:
     # `bazel run` starts in the runfiles tree. Relative paths mean where the user typed them.
     if typed_in := os.environ.pop("BUILD_WORKING_DIRECTORY", None):
         os.chdir(typed_in)
+    # Importing a framework and building its graphs make millions of objects that all stay alive.
+    # At Python's default of 700, looking through them again and again takes seconds.
+    gc.set_threshold(100_000)
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False

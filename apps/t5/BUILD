@@ -170,6 +170,7 @@ py_library(
     srcs = ["definition.py"],
     deps = [
         ":config",
+        ":parameters",
         ":sublayers",
         "//shared:errors",
         "//shared:settings",
@@ -224,6 +225,7 @@ py_library(
     deps = [
         ":config",
         ":network",
+        ":parameters",
         ":state",
         ":sublayers",
         ":vocabulary",
@@ -243,6 +245,7 @@ py_library(
         ":config",
         ":examples",
         ":network",
+        ":parameters",
         ":sublayers",
         "//shared/tf:step",
     ],
@@ -312,6 +315,7 @@ py_library(
     srcs = ["network.py"],
     deps = [
         ":config",
+        ":parameters",
         ":sublayers",
     ],
 )
@@ -356,6 +360,7 @@ py_library(
         ":definition",
         ":hugging_face",
         ":mesh_folder",
+        ":parameters",
         ":state",
         ":vocabulary",
         "//shared:errors",
@@ -382,6 +387,7 @@ py_library(
     deps = [
         ":batching",
         ":config",
+        ":parameters",
         ":vocabulary",
         "//shared/tf:attention",
         "//shared/tf:layers",
@@ -442,4 +448,10 @@ py_library(
         "//shared/data:packing",
         "//shared/storage:files",
     ],
+)
+
+py_library(
+    name = "parameters",
+    srcs = ["parameters.py"],
+    deps = [":config"],
 )

@@ -108,8 +108,8 @@ def report(flag: str, details: dict[str, Any], rules: Text) -> None:
         log.warning("%d replies exceed -out_len %d, and lose their end.", cut, rules.out_len)
     if missing := counts["unknown_tokens"]:
         listed = " ".join(f"{character!r} ({count})" for character, count in details["unknown"])
-        share = 100 * missing / counts["tokens"]
-        log.warning("%.2f%% of tokens are unknown. The vocabulary cannot write: %s.", share, listed)
+        share = f"{missing} tokens ({100 * missing / counts['tokens']:.2g}%)"
+        log.warning("%s are unknown. The vocabulary cannot write: %s.", share, listed)
     if flag == "train_data" and not counts["with_turns"]:
         log.warning(
             "No prompt holds %r. If prompts have several turns, name what stands between them "

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import mesh_tensorflow as mtf
 import tensorflow as tf
 from mesh_tensorflow.transformer import transformer
 
-from apps.t5 import sublayers
+from apps.t5 import parameters
 from apps.t5.config import Config
 from shared.errors import UserError
 from shared.settings import Values
@@ -21,14 +22,27 @@ _MACROS = ("d_model", "d_ff", "num_heads", "d_kv", "num_layers")
 _ACTIVATIONS = {"1.0": "relu", "1.1": ["gelu", "linear"]}
 
 
-def _parse(text: str) -> None:
-    tf.get_logger().setLevel(logging.ERROR)
+def _library_file(name: str) -> Path:
     # Found without importing t5, which takes seconds.
     t5: Any = importlib.util.find_spec("t5")
-    gin.add_config_file_search_path(str(Path(transformer.__file__).with_name("gin")))
-    gin.add_config_file_search_path(str(Path(t5.origin).parent / "models/gin"))
+    mesh_file = Path(transformer.__file__).with_name("gin") / name
+    return mesh_file if mesh_file.exists() else Path(t5.origin).parent / "models/gin" / name
+
+
+def _parse(text: str) -> None:
+    tf.get_logger().setLevel(logging.ERROR)
     gin.clear_config()
-    gin.parse_config(text, skip_unknown=True)
+    gin.parse_config(_with_includes(text), skip_unknown=True)
+
+
+def _with_includes(text: str) -> str:
+    """gin's own search would log an error for each folder that lacks the file."""
+    return re.sub(
+        r"""^include ['"](.*)['"]""",
+        lambda line: _with_includes(_library_file(line[1]).read_text()),
+        text,
+        flags=re.MULTILINE,
+    )
 
 
 def bind(config: Config) -> str:
@@ -77,7 +91,7 @@ def read(text: str, source: str) -> tuple[Values, Values]:
         buckets = attention.relative_attention_num_buckets
     except (SyntaxError, ValueError, RuntimeError, AttributeError, TypeError, OSError) as error:
         raise UserError(f"{source} defines no T5 model: {str(error).splitlines()[0]}") from error
-    if found != (_ACTIVATIONS[version], "bias_shared", False) or buckets != sublayers.BUCKETS:
+    if found != (_ACTIVATIONS[version], "bias_shared", False) or buckets != parameters.BUCKETS:
         raise UserError(f"{source} defines a variant that is neither T5 1.0 nor T5 1.1.")
     return sizes, {
         "dropout": attention.dropout_rate,

@@ -37,6 +37,8 @@ class Engine:
             self._build(vocab_size)
         settings = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         settings.gpu_options.allow_growth = True
+        # It takes seconds to rewrite this graph, and gains nothing.
+        settings.graph_options.rewrite_options.disable_meta_optimizer = True
         if not mesh.is_on_gpus:
             settings.device_count["CPU"] = len(devices)
             settings.inter_op_parallelism_threads = 1

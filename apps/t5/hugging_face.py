@@ -1,14 +1,14 @@
 """Reads and writes transformers' T5 folders."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 
-from apps.t5 import network, sublayers, vocabulary
+from apps.t5 import parameters, vocabulary
 from apps.t5.config import Config, Model
 from apps.t5.state import MODEL_FILE, Arrays
 from apps.t5.vocabulary import Vocabulary
@@ -23,45 +23,14 @@ _SIZES = ("d_model", "d_ff", "num_heads", "d_kv", "num_layers")
 _PROJECTIONS = {"1.0": "relu", "1.1": "gated-gelu"}
 _FIXED = {
     "model_type": "t5",
-    "relative_attention_num_buckets": sublayers.BUCKETS,
-    "relative_attention_max_distance": sublayers.MAX_DISTANCE,
-    "layer_norm_epsilon": sublayers.EPSILON,
+    "relative_attention_num_buckets": parameters.BUCKETS,
+    "relative_attention_max_distance": parameters.MAX_DISTANCE,
+    "layer_norm_epsilon": parameters.EPSILON,
 }
 
 
-def weights(model: Model, table_size: int) -> Iterator[tuple[str, tuple[int, ...], str]]:
-    """Each weight's name and shape in Mesh TensorFlow, and its name in transformers."""
-    width, heads = model.d_model, model.num_heads * model.d_kv
-    yield network.EMBEDDING, (table_size, width), "shared.weight"
-    if model.version == "1.1":
-        yield network.LOGITS, (width, table_size), "lm_head.weight"
-    hidden = ["wi"] if model.version == "1.0" else ["wi_0", "wi_1"]
-    feed_forward = {
-        **{f"DenseReluDense/{name}/kernel": (width, model.d_ff) for name in hidden},
-        "DenseReluDense/wo/kernel": (model.d_ff, width),
-    }
-    for side, kinds in (("encoder", ["Self"]), ("decoder", ["Self", "EncDec"])):
-        yield f"{side}/{sublayers.NORM}", (width,), f"{side}.final_layer_norm.weight"
-        attentions = [
-            {f"{kind}Attention/{n}": (heads, width) if n == "o" else (width, heads) for n in "qkvo"}
-            for kind in kinds
-        ]
-        for block in range(model.num_layers):
-            for layer, shapes in enumerate([*attentions, feed_forward]):
-                ours, theirs = (
-                    network.scope(side, block, layer),
-                    f"{side}.block.{block}.layer.{layer}.",
-                )
-                yield ours + sublayers.NORM, (width,), f"{theirs}layer_norm.weight"
-                if block == layer == 0:
-                    shapes = {**shapes, network.POSITION_BIAS: (model.num_heads, sublayers.BUCKETS)}
-                for name, shape in shapes.items():
-                    dotted = name.removesuffix("/kernel").replace("/", ".")
-                    yield ours + name, shape, f"{theirs}{dotted}.weight"
-
-
 def _turned(name: str, array: np.ndarray) -> np.ndarray:
-    return array if name == network.EMBEDDING else array.T
+    return array if name == parameters.EMBEDDING else array.T
 
 
 def read_config(source: str) -> tuple[Values, Values]:
@@ -99,7 +68,7 @@ def weight_files(source: str) -> list[Path]:
 
 
 def read_weights(paths: Iterable[Path], model: Model) -> Arrays:
-    ours, arrays = {theirs: name for name, _, theirs in weights(model, 0)}, {}
+    ours, arrays = {theirs: name for name, _, theirs in parameters.weights(model, 0)}, {}
     for path in paths:
         try:
             with safetensors.safe_open(path, "numpy") as stored:
@@ -114,7 +83,8 @@ def read_weights(paths: Iterable[Path], model: Model) -> Arrays:
 def save(config: Config, words: Vocabulary, arrays: Arrays, folder: Path) -> None:
     model = config.model
     theirs = {
-        name: _turned(ours, arrays[ours]) for ours, _, name in weights(model, words.table_size)
+        name: _turned(ours, arrays[ours])
+        for ours, _, name in parameters.weights(model, words.table_size)
     }
     tensors.save(theirs, folder / MODEL_FILE, {"format": "pt"})
     (folder / vocabulary.FILE).write_bytes(words.content)

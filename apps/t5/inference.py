@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from apps.t5 import batching, network, sublayers
+from apps.t5 import batching, network, parameters, sublayers
 from apps.t5.batching import Batch, Side
 from apps.t5.config import Model
 from apps.t5.examples import Example
@@ -46,13 +46,13 @@ class Reader:
 
     def _typed(self, arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
         """Kernels are cast once here, instead of at every token."""
-        exact = (sublayers.NORM, network.POSITION_BIAS, network.EMBEDDING)
+        exact = (parameters.NORM, parameters.POSITION_BIAS, parameters.EMBEDDING)
         typed = {
             name: tf.cast(array, tf.float32 if name.endswith(exact) else self._dtype)
             for name, array in arrays.items()
         }
-        if network.LOGITS not in typed:
-            typed[network.LOGITS] = tf.cast(arrays[network.EMBEDDING], self._dtype)
+        if parameters.LOGITS not in typed:
+            typed[parameters.LOGITS] = tf.cast(arrays[parameters.EMBEDDING], self._dtype)
         return typed
 
     def load(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -82,14 +82,14 @@ class Reader:
     def _first_context(self, side: Side, memory: tf.Tensor) -> Context:
         model, layers = self._model, self._network(side)
         blocks = range(model.num_layers)
-        crossing = [network.scope("decoder", block, 1) for block in blocks]
+        crossing = [parameters.scope("decoder", block, 1) for block in blocks]
         empty = tf.zeros(
             [tf.shape(side.rows.slots)[0], model.num_heads, 0, model.d_kv], self._dtype
         )
         return Context(
             {at: layers.layer(sublayers.memory_heads, at, memory) for at in crossing},
             sublayers.padding_bias(side, self._dtype),
-            {network.scope("decoder", block, 0): [empty, empty] for block in blocks},
+            {parameters.scope("decoder", block, 0): [empty, empty] for block in blocks},
         )
 
     def start(self, side: Side, memory: tf.Tensor) -> Context:
@@ -123,7 +123,7 @@ class Reader:
 
         layers = self._network(None, Side(tokens, None, None))  # type: ignore[arg-type]
         x = layers.stack("decoder", [[over_reply, layers.position_table("decoder")], [over_prompt]])
-        return sublayers.logits(self._place(None), x, self._weights[network.LOGITS]), replies
+        return sublayers.logits(self._place(None), x, self._weights[parameters.LOGITS]), replies
 
     def step(self, tokens: np.ndarray, context: Context) -> tuple[np.ndarray, Context]:
         """The logits that follow each reply's newest token."""

@@ -6,18 +6,11 @@ from typing import Any
 
 from apps.t5 import sublayers
 from apps.t5.config import Model
+from apps.t5.parameters import EMBEDDING, LOGITS, NORM, POSITION_BIAS, scope
 from apps.t5.sublayers import Place
-
-EMBEDDING = "shared/embedding"
-LOGITS = "decoder/logits/kernel"
-POSITION_BIAS = "SelfAttention/relative_attention_bias"
 
 # Applies a function of sublayers.py, given its scope, its weights by name, and its other inputs.
 Apply = Callable[[Callable[..., Any], str, Mapping[str, Any], Sequence[Any]], Any]
-
-
-def scope(side: str, block: int, layer: int) -> str:
-    return f"{side}/block_{block:03d}/layer_{layer:03d}/"
 
 
 def on_one_device(place: Place) -> Apply:
@@ -49,7 +42,7 @@ class Network:
         for block in range(self._model.num_layers):
             for layer, (function, *inputs) in enumerate([*attentions, [sublayers.feed_forward]]):
                 x += self.layer(function, scope(side, block, layer), x, *inputs)
-        norm = {sublayers.NORM: self._weights[f"{side}/{sublayers.NORM}"]}
+        norm = {NORM: self._weights[f"{side}/{NORM}"]}
         return self._apply(sublayers.final_norm, side, norm, [x])
 
     def encode(self) -> Any:

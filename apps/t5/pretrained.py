@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from apps.t5 import config, hugging_face, state, vocabulary
+from apps.t5 import config, hugging_face, parameters, state, vocabulary
 from apps.t5.config import Config, Model, Text
 from apps.t5.state import State
 from apps.t5.vocabulary import Vocabulary
@@ -46,7 +46,7 @@ class Pretrained:
 
     def state_for(self, model: Model, words: Vocabulary) -> State:
         found = self.read()
-        shapes = {name: shape for name, shape, _ in hugging_face.weights(model, words.table_size)}
+        shapes = {name: shape for name, shape, _ in parameters.weights(model, words.table_size)}
         for name, shape in shapes.items():
             if name not in found.weights:
                 raise UserError(f"{self.source} lacks the weight {name}.")

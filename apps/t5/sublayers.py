@@ -15,15 +15,12 @@ import tensorflow as tf
 
 from apps.t5.batching import Batch, Side
 from apps.t5.config import Model
+from apps.t5.parameters import BUCKETS, EPSILON, MAX_DISTANCE, NORM
 from apps.t5.vocabulary import PAD_ID
 from shared.tf import attention, layers
 
 # By the name below the layer's scope.
 Weights = Mapping[str, tf.Tensor]
-
-NORM = "rms_norm/scale"
-EPSILON = 1e-6
-BUCKETS, MAX_DISTANCE = 32, 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,8 +131,10 @@ def padding_bias(side: Side, dtype: tf.DType) -> tf.Tensor:
     return attention.mask_bias(side.rows.segments[:, None, None, :] > 0, dtype)
 
 
-def to_heads(place: Place, x: tf.Tensor, kernel: tf.Tensor, side: Side) -> tf.Tensor:
-    return attention.to_heads(dense(x, kernel), side.rows, place.heads)[0]
+def to_heads(place: Place, x: tf.Tensor, kernels: list[tf.Tensor], side: Side) -> list[tf.Tensor]:
+    """[R, H, W, d] for each kernel, by one matrix product."""
+    joined = tf.concat([tf.cast(kernel, x.dtype) for kernel in kernels], axis=1)
+    return attention.to_heads(tf.matmul(x, joined), side.rows, place.heads, len(kernels))
 
 
 def attend(q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
@@ -145,7 +144,7 @@ def attend(q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, bias: tf.Tensor) -> tf.Tens
 
 def self_attention(place: Place, weights: Weights, x: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
     x, side = normed(place, weights, x), place.side
-    q, k, v = (to_heads(place, x, weights[f"SelfAttention/{name}"], side) for name in "qkv")
+    q, k, v = to_heads(place, x, [weights[f"SelfAttention/{name}"] for name in "qkv"], side)
     column = tf.range(tf.shape(side.rows.slots)[1])
     offsets = column - column[:, None]
     bias = tf.cast(position_bias(table, offsets, place.in_encoder), place.dtype)
@@ -160,11 +159,11 @@ def self_attention(place: Place, weights: Weights, x: tf.Tensor, table: tf.Tenso
 
 def memory_heads(place: Place, weights: Weights, memory: tf.Tensor) -> list[tf.Tensor]:
     memory, encoder = tf.cast(memory, place.dtype), place.batch.encoder
-    return [to_heads(place, memory, weights[f"EncDecAttention/{name}"], encoder) for name in "kv"]
+    return to_heads(place, memory, [weights[f"EncDecAttention/{name}"] for name in "kv"], encoder)
 
 
 def cross_attention(place: Place, weights: Weights, x: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-    q = to_heads(place, normed(place, weights, x), weights["EncDecAttention/q"], place.side)
+    [q] = to_heads(place, normed(place, weights, x), [weights["EncDecAttention/q"]], place.side)
     k, v = memory_heads(place, weights, memory)
     mixed = attend(q, k, place.drop_keys(v), padding_bias(place.batch.encoder, place.dtype))
     return _output(

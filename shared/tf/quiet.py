@@ -14,7 +14,9 @@ def import_tensorflow() -> None:
         if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3":
             with open(os.devnull, "w") as nowhere:
                 os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("tensorflow")
+        tensorflow = importlib.import_module("tensorflow")
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+    # It wraps every call that builds a graph, only to shorten tracebacks.
+    tensorflow.debugging.disable_traceback_filtering()

@@ -60,6 +60,7 @@ py_binary(
     deps = [
         ":work",
         "//apps/t5:config",
+        "//apps/t5:examples",
         "//apps/t5:library",
         "//shared/benchmark:contender",
         "//shared/tf:quiet",

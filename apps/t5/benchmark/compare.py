@@ -58,12 +58,12 @@ def main() -> None:
         )
         commands = {
             "ours": [ours, "ours", scratch],
-            "peer": [stock, "float32", scratch],
-            "tuned": [stock, work["precision"], scratch],
+            "peer": [stock, "peer", scratch],
+            "tuned": [stock, "tuned", scratch],
             "torch": [peer, scratch],
             "matmul": [ours, "matmul", scratch],
         }
-        results = rounds.race(commands, turns)  # type: ignore[arg-type]
+        results = rounds.race(commands, turns)
     rounds.print_summary(results, "tokens", precision=work["precision"])
 
 

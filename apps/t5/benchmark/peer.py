@@ -9,7 +9,7 @@ import transformers
 from apps.t5.benchmark import work
 from shared.benchmark import contender
 
-# Padded prompt tokens in one part. Smaller and larger parts were slower.
+# Padded prompt tokens in one part.
 _PART_TOKENS = 2048
 
 
