@@ -7,3 +7,5 @@ package_group(
         "//third_party/...",
     ],
 )
+
+exports_files([".github/workflows/ci.yml"])

@@ -1,6 +1,6 @@
 workspace(name = "trainyard")
 
-load("//tools/py:env.bzl", "py_env")
+load("//tools/py:env.bzl", "image_files", "py_env")
 
 # Bazel's built-in packages mention these two. Stand-ins keep their downloads out of the build.
 local_repository(
@@ -34,6 +34,31 @@ py_env(
     lock = "//third_party/nhnet_peer:requirements.lock",
 )
 
+py_env(
+    name = "deploy_tools_env",
+    conda_lock = "//third_party/deploy_tools:programs.conda.lock",
+    lock = "//third_party/deploy_tools:requirements.lock",
+)
+
+# What images hold besides an app's packages.
+image_files(
+    name = "image_python",
+    conda_lock = "//tools/toolchain:python.conda.lock",
+    used_at = "/opt/python",
+)
+
+image_files(
+    name = "image_system",
+    conda_lock = "//tools/oci:system.conda.lock",
+    used_at = "/opt/system",
+)
+
+image_files(
+    name = "summarizer_image_compiler",
+    conda_lock = "//apps/summarizer:compiler.conda.lock",
+    used_at = "/opt/environment/conda",
+)
+
 # One environment per app.
 py_env(
     name = "deberta_env",
@@ -50,16 +75,19 @@ py_env(
     },
     compile = ["horovod"],
     conda_lock = "//apps/deberta:compiler.conda.lock",
+    cuda_lock = "//apps/deberta:cuda.lock",
     lock = "//apps/deberta:requirements.lock",
 )
 
 py_env(
     name = "gpt2_env",
+    cuda_lock = "//apps/gpt2:cuda.lock",
     lock = "//apps/gpt2:requirements.lock",
 )
 
 py_env(
     name = "nhnet_env",
+    cuda_lock = "//apps/nhnet:cuda.lock",
     lock = "//apps/nhnet:requirements.lock",
 )
 
@@ -71,6 +99,7 @@ py_env(
 
 py_env(
     name = "t5_env",
+    cuda_lock = "//apps/t5:cuda.lock",
     lock = "//apps/t5:requirements.lock",
     patches = [
         "//third_party/patches:mesh_tensorflow_conversion.patch",

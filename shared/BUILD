@@ -14,6 +14,7 @@ py_library(
 py_library(
     name = "devices",
     srcs = ["devices.py"],
+    deps = [":errors"],
 )
 
 py_library(

@@ -2,10 +2,13 @@
 
 import ctypes
 import dataclasses
+import os
 import resource
 import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from shared.errors import UserError
 
 _PR_SET_PDEATHSIG = 1
 
@@ -27,6 +30,16 @@ class Ranks:
 def die_with_parent() -> None:
     """For a launcher's children. If the user's process is killed, none may keep the run folder."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def refuse_unused_gpu(advice: str, device_files: Path = Path("/dev")) -> None:
+    """For a framework that found no GPU. Hours on the CPU beside an idle one are never meant."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if not is_hidden and any(device_files.glob("nvidia[0-9]*")):
+        raise UserError(
+            f"This machine has an NVIDIA GPU, but this program cannot use it. {advice} "
+            "To use the CPU on purpose, set CUDA_VISIBLE_DEVICES=-1."
+        )
 
 
 def cpu_has_bfloat16() -> bool:

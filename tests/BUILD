@@ -16,6 +16,18 @@ py_library(
     visibility = ["//:apps_and_tests"],
     deps = [
         "//shared/checkpoints:store",
+        "//shared/storage:files",
+        "//tests/gcs",
+    ],
+)
+
+# What the exported files import.
+py_library(
+    name = "suite",
+    visibility = ["//:apps_and_tests"],
+    deps = [
+        ":harness",
+        "//shared/checkpoints:store",
         "//shared/data:tfrecord",
         "//shared/storage:cache",
         "//shared/storage:files",

@@ -5,6 +5,7 @@ load("//tools/py:defs.bzl", "py_binary", "py_test")
 def _describe_app(ctx):
     described = {
         "diverging_flags": ctx.attr.diverging_flags,
+        "engine": ctx.attr.engine,
         "eval_data": ctx.file.eval_data.short_path,
         "flags": ctx.attr.flags,
         "multi_process_flags": ctx.attr.multi_process_flags,
@@ -24,6 +25,7 @@ _app = rule(
     attrs = {
         "data": attr.label_list(allow_files = True, doc = "Other files that `flags` name."),
         "diverging_flags": attr.string_list(doc = "Added to a resumed run, they make its loss NaN."),
+        "engine": attr.string(doc = "For deploy/rank. None if one process drives all devices."),
         "eval_data": attr.label(allow_single_file = True, mandatory = True),
         "flags": attr.string_list(doc = "A tiny model, with dropout on."),
         "multi_process_flags": attr.string_list(doc = "Added when two ranks train together."),
@@ -38,23 +40,22 @@ _app = rule(
     },
 )
 
-def promise_tests(name, env, more_srcs = [], has_ranks = True, **app):
+def promise_tests(name, env, more_srcs = [], **app):
     """Makes NAME_test, the manual NAME_random_kills_test, and the benchmark NAME_costs.
 
     Args:
       name: The prefix of the targets.
       env: The app's environment.
       more_srcs: Further test files that use the same fixtures.
-      has_ranks: False if the app drives all its devices from one process.
       **app: The attributes of `_app` above.
     """
     _app(name = name, **app)
-    common = {"data": [name], "deps": ["//tests:harness", "//tests/gcs"], "env": env}
+    common = {"data": [name, "//deploy:rank"], "deps": ["//tests:suite"], "env": env}
     where = "$(rootpath %s)" % name
     py_test(
         name = name + "_test",
         timeout = "eternal",
-        srcs = ["//tests:promises_test.py"] + (["//tests:ranks_test.py"] if has_ranks else []) + more_srcs,
+        srcs = ["//tests:promises_test.py"] + (["//tests:ranks_test.py"] if app.get("engine") else []) + more_srcs,
         args = ["--param=app=" + where],
         **common
     )

@@ -77,6 +77,7 @@ class App:
     """The attributes of promise_tests in defs.bzl."""
 
     trainer: str
+    engine: str
     train_data: str
     eval_data: str
     flags: list
@@ -92,8 +93,9 @@ class App:
             described[name] = files.embedded(described[name])
         return cls(**described)
 
-    def start(self, model_dir, *flags, **options):
+    def start(self, model_dir, *flags, launcher=(), **options):
         command = [
+            *launcher,
             self.trainer,
             *("--mode=train_and_eval", f"--model_dir={model_dir}", "--keep_checkpoints=2"),
             *(f"--train_data={self.train_data}", f"--eval_data={self.eval_data}"),

@@ -1,3 +1,4 @@
+load("//tools/oci:defs.bzl", "app_image")
 load("//tools/py:defs.bzl", "lock_test", "py_binary", "py_library")
 
 package(default_visibility = ["//apps/deberta:__subpackages__"])
@@ -92,6 +93,11 @@ alias(
 filegroup(
     name = "configs",
     srcs = glob(["configs/*.json"]),
+)
+
+app_image(
+    name = "image",
+    env = "@deberta_env",
 )
 
 lock_test()

@@ -24,11 +24,14 @@ from shared.tf.options import DeviceOptions
 _CONFIG_FILE = flags.DEFINE_string("config_file", "", "The original's JSON, local or gs://.")
 _PROCESSES = flags.DEFINE_integer("num_processes", 1, "Horovod ranks to start.", lower_bound=1)
 _HOSTS = flags.DEFINE_string("hosts", "", "Their places, as a:4,b:4. Default: this machine.")
+_RENDEZVOUS = flags.DEFINE_bool("own_rendezvous", False, "For Horovod without horovodrun.")
 
 
 def main() -> None:
     from apps.deberta import launch, plan
 
+    if _RENDEZVOUS.value:
+        launch.rendezvous()
     if int(os.environ.get("HOROVOD_RANK", 0)):
         # The chief says the same.
         log.addFilter(lambda record: record.levelno >= logging.ERROR)

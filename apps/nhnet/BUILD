@@ -1,3 +1,4 @@
+load("//tools/oci:defs.bzl", "app_image")
 load("//tools/py:defs.bzl", "lock_test", "py_binary", "py_library")
 
 package(default_visibility = ["//apps/nhnet:__subpackages__"])
@@ -347,6 +348,11 @@ py_library(
         "//shared:hub",
         "//shared/storage:files",
     ],
+)
+
+app_image(
+    name = "image",
+    env = "@nhnet_env",
 )
 
 lock_test()

@@ -1,3 +1,4 @@
+load("//tools/oci:defs.bzl", "app_image")
 load("//tools/py:defs.bzl", "lock_test", "py_binary", "py_library")
 
 package(default_visibility = ["//apps/summarizer:__subpackages__"])
@@ -392,6 +393,13 @@ py_library(
 alias(
     name = "benchmark",
     actual = "//apps/summarizer/benchmark:compare",
+)
+
+app_image(
+    name = "image",
+    commands = ["launch"],
+    compiler = "@summarizer_image_compiler",
+    env = "@summarizer_env",
 )
 
 lock_test()

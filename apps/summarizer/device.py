@@ -29,6 +29,7 @@ class Device:
             place = torch.device("cuda", index)
             has_bfloat16 = torch.cuda.get_device_capability(place)[0] >= 8
         else:
+            devices.refuse_unused_gpu(f"torch needs a driver for CUDA {torch.version.cuda}.")
             place, has_bfloat16 = torch.device("cpu"), devices.cpu_has_bfloat16()
         if precision == "auto" and not has_bfloat16:
             log.info("This hardware has no bfloat16, so the precision is float32.")

@@ -1,3 +1,4 @@
+load("//tools/oci:defs.bzl", "app_image")
 load("//tools/py:defs.bzl", "lock_test", "py_binary", "py_library")
 
 package(default_visibility = ["//apps/t5:__subpackages__"])
@@ -81,6 +82,11 @@ py_binary(
 alias(
     name = "benchmark",
     actual = "//apps/t5/benchmark:compare",
+)
+
+app_image(
+    name = "image",
+    env = "@t5_env",
 )
 
 lock_test()
@@ -171,7 +177,6 @@ py_library(
     deps = [
         ":config",
         ":parameters",
-        ":sublayers",
         "//shared:errors",
         "//shared:settings",
     ],
@@ -224,10 +229,8 @@ py_library(
     srcs = ["hugging_face.py"],
     deps = [
         ":config",
-        ":network",
         ":parameters",
         ":state",
-        ":sublayers",
         ":vocabulary",
         "//shared:errors",
         "//shared:hub",

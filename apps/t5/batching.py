@@ -47,12 +47,14 @@ def batch(examples: Sequence[Example], packed_rows: Sequence[int] = ()) -> Batch
     return Batch(encoder, decoder, packing.flatten(targets, len(decoder.ids)))
 
 
-def by_length(lengths: Sequence[tuple[int, ...]], tokens: int) -> Iterator[list[int]]:
-    """Groups of indexes, longest first. Padded to its longest, a group has at most `tokens`."""
+def by_length(
+    lengths: Sequence[tuple[int, ...]], tokens: int, replicas: int = 1
+) -> Iterator[list[int]]:
+    """Groups of indexes, longest first, that give each replica at most `tokens`, once padded."""
     group: list[int] = []
     widest = 0
     for index in sorted(range(len(lengths)), key=lambda index: lengths[index], reverse=True):
-        if group and (len(group) + 1) * max(widest, *lengths[index]) > tokens:
+        if group and (len(group) // replicas + 1) * max(widest, *lengths[index]) > tokens:
             yield group
             group, widest = [], 0
         group.append(index)
@@ -72,5 +74,5 @@ def microbatches(
             batch([examples[i] for i in own] or [FILLER], [owners[i] for i in own])
             for own in (group[replica::replicas] for replica in range(replicas))
         ]
-        for group in by_length(lengths, tokens * replicas)
+        for group in by_length(lengths, tokens, replicas)
     ]

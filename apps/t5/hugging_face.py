@@ -1,5 +1,6 @@
 """Reads and writes transformers' T5 folders."""
 
+import base64
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import safetensors
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from apps.t5 import parameters, vocabulary
 from apps.t5.config import Config, Model
@@ -80,6 +82,48 @@ def read_weights(paths: Iterable[Path], model: Model) -> Arrays:
     return arrays
 
 
+def _tokenizer(words: Vocabulary) -> dict[str, Any]:
+    """Without this file, transformers needs the sentencepiece package."""
+    proto = ModelProto.FromString(words.content)
+    if proto.trainer_spec.model_type != proto.trainer_spec.UNIGRAM:
+        raise UserError("transformers' T5 tokenizer reads only SentencePiece's unigram models.")
+    pieces = [[piece.piece, piece.score] for piece in proto.pieces]
+    pieces += [[f"<extra_id_{number}>", 0.0] for number in reversed(range(vocabulary.EXTRA_IDS))]
+    marks = [
+        vocabulary.PAD_ID,
+        vocabulary.EOS_ID,
+        words.unknown_id,
+        *range(len(proto.pieces), words.size),
+    ]
+    plain = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    table = base64.b64encode(proto.normalizer_spec.precompiled_charsmap).decode()
+    spaces = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+    end = pieces[vocabulary.EOS_ID][0]
+    first, second = (
+        [{"Sequence": {"id": n, "type_id": 0}}, {"SpecialToken": {"id": end, "type_id": 0}}]
+        for n in "AB"
+    )
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": i, "content": pieces[i][0], "special": True, **plain} for i in marks
+        ],
+        "normalizer": {"type": "Precompiled", "precompiled_charsmap": table} if table else None,
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [{"type": "WhitespaceSplit"}, spaces],
+        },
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": first,
+            "pair": first + second,
+            "special_tokens": {end: {"id": end, "ids": [vocabulary.EOS_ID], "tokens": [end]}},
+        },
+        "decoder": spaces,
+        "model": {"type": "Unigram", "unk_id": words.unknown_id, "vocab": pieces},
+    }
+
+
 def save(config: Config, words: Vocabulary, arrays: Arrays, folder: Path) -> None:
     model = config.model
     theirs = {
@@ -101,6 +145,7 @@ def save(config: Config, words: Vocabulary, arrays: Arrays, folder: Path) -> Non
             "dropout_rate": config.training.dropout,
             "is_encoder_decoder": True,
         },
+        "tokenizer.json": _tokenizer(words),
         "generation_config.json": {**ids, "max_new_tokens": config.text.out_len},
         "tokenizer_config.json": {
             "tokenizer_class": "T5Tokenizer",

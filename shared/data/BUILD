@@ -98,3 +98,16 @@ py_library(
         "//shared/storage:gcs",
     ],
 )
+
+py_library(
+    name = "lines",
+    srcs = ["lines.py"],
+    deps = [
+        ":dataset",
+        ":prepared",
+        ":rows",
+        ":sources",
+        ":text",
+        "//shared:errors",
+    ],
+)

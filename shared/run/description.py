@@ -91,6 +91,7 @@ def refuse_changes(folder: RunFolder, before: Mapping[str, Any], now: Mapping[st
 def _commit() -> str | None:
     workspace = os.environ.get("BUILD_WORKSPACE_DIRECTORY")
     if not workspace or not shutil.which("git"):
-        return None
+        # A stamped image has it.
+        return os.environ.get("TRAINYARD_COMMIT")
     command = ["git", "-C", workspace, "describe", "--always", "--dirty", "--abbrev=40"]
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None

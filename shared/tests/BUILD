@@ -20,6 +20,7 @@ py_library(
     name = "framework_free",
     deps = [
         ":fake_job",
+        "//shared:devices",
         "//shared:errors",
         "//shared/checkpoints:ownership",
         "//shared/checkpoints:store",

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
+from shared import devices
 from shared.checkpoints import uploader
 from shared.data import tfrecord
 from shared.errors import Interrupted, UserError
@@ -244,3 +245,14 @@ def test_settings_rank_typed_then_saved_then_preset(tmp_path, monkeypatch):
     merged = gather(model_dir="moved", preset="demo", train_steps=50).merged()
     assert (merged["train_steps"], merged["width"], merged["depth"]) == (50, 1, 7)
     assert "mode" not in merged and Path(merged["model_dir"]).name == "moved"
+
+
+def test_an_idle_gpu_stops_the_command_unless_it_was_hidden(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    (tmp_path / "nvidiactl").touch()
+    devices.refuse_unused_gpu("Advice.", tmp_path)
+    (tmp_path / "nvidia3").touch()
+    with pytest.raises(UserError, match="cannot use it. Advice. To use the CPU"):
+        devices.refuse_unused_gpu("Advice.", tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    devices.refuse_unused_gpu("Advice.", tmp_path)

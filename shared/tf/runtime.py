@@ -1,10 +1,13 @@
 """Sets up TensorFlow for one process: devices, strategy, precision and compiler."""
 
 import dataclasses
+import importlib.util
 import json
 import logging
 import os
+import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -46,6 +49,17 @@ class Runtime:
         return f"{self.replicas} x {self.device_type}{workers}, {self.dtype.name}{compiler}"
 
 
+def _refuse_unused_gpu() -> None:
+    if importlib.util.find_spec("nvidia"):
+        devices.refuse_unused_gpu("Check the driver: TF_CPP_MIN_LOG_LEVEL=0 shows what fails.")
+    program = Path(sys.argv[0])
+    target = f"//apps/{program.parent.name}:{program.stem}"
+    devices.refuse_unused_gpu(
+        f"Use the CUDA variant: tools/bazel run --config=cuda {target}, "
+        "or an image built with --config=cuda."
+    )
+
+
 def _find_devices(on_tpu: bool, cpu_devices: int) -> tuple[str, bool]:
     """Their type, and whether they have bfloat16."""
     tf.get_logger().setLevel(logging.ERROR)
@@ -54,6 +68,7 @@ def _find_devices(on_tpu: bool, cpu_devices: int) -> tuple[str, bool]:
         tf.config.experimental.set_memory_growth(gpu, True)
     device_type = "TPU" if on_tpu else "GPU" if gpus else "CPU"
     if device_type == "CPU":
+        _refuse_unused_gpu()
         _configure_cpu(cpu_devices)
     return device_type, _has_bfloat16(device_type, gpus)
 

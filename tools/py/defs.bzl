@@ -1,5 +1,7 @@
 """Python rules. Names and attributes follow rules_python; `env` picks the locked packages."""
 
+ProgramInfo = provider("A py_binary, for images.", fields = ["main"])
+
 def _runfiles(ctx, extra = []):
     return ctx.runfiles(ctx.files.srcs + ctx.files.data + extra).merge_all(
         [target[DefaultInfo].default_runfiles for target in ctx.attr.deps + ctx.attr.data],
@@ -21,7 +23,7 @@ def _program(ctx):
         is_executable = True,
     )
     runfiles = _runfiles(ctx, [ctx.file.main, ctx.file.env])
-    return [DefaultInfo(executable = launcher, runfiles = runfiles)]
+    return [DefaultInfo(executable = launcher, runfiles = runfiles), ProgramInfo(main = ctx.file.main)]
 
 _LIBRARY_ATTRS = {
     "data": attr.label_list(allow_files = True),

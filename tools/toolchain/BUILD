@@ -1,1 +1,4 @@
-exports_files(["install.py"])
+exports_files([
+    "install.py",
+    "python.conda.lock",
+])

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 HERE = Path(__file__).parent
+COMPILER = HERE / "reproducible_compiler.sh"
 
 
 def install_once(folder: Path, fill: Callable[[], None]) -> None:
@@ -32,7 +33,8 @@ def install_once(folder: Path, fill: Callable[[], None]) -> None:
             (folder / "installed").touch()
 
 
-def install_conda(toolchain: Path, lock: Path, prefix: Path) -> None:
+def install_conda(toolchain: Path, lock: Path, prefix: Path, used_at: str | None = None) -> None:
+    """`used_at` is the path that the files will have in an image."""
     sys.path.insert(0, str(toolchain / "rattler"))
     import rattler
 
@@ -55,7 +57,15 @@ def install_conda(toolchain: Path, lock: Path, prefix: Path) -> None:
         for package in json.loads(lock.read_text())
     ]
     downloads = toolchain.parent / "conda-packages"
-    asyncio.run(rattler.install(records, prefix, cache_dir=downloads, show_progress=False))
+    asyncio.run(
+        rattler.install(
+            records,
+            prefix,
+            cache_dir=downloads,
+            show_progress=False,
+            alternative_target_prefix=used_at,
+        )
+    )
 
 
 def install_toolchain(toolchain: Path) -> None:
@@ -70,7 +80,8 @@ def install_toolchain(toolchain: Path) -> None:
 def install_environment(toolchain: Path, folder: Path, options: argparse.Namespace) -> None:
     def uv(*arguments: str | Path, **variables: str) -> None:
         command = [toolchain / "bazel/bin/uv", "--quiet", "--no-config", *arguments]
-        subprocess.run(command, check=True, env={"UV_NATIVE_TLS": "1", **os.environ, **variables})
+        defaults = {"UV_NATIVE_TLS": "1", "UV_CACHE_DIR": str(toolchain.parent / "pypi-packages")}
+        subprocess.run(command, check=True, env={**defaults, **os.environ, **variables})
 
     def install(entries: list[str], *more: str | Path, **variables: str) -> None:
         (folder / "requirements.txt").write_text("\n".join(entries))
@@ -84,20 +95,26 @@ def install_environment(toolchain: Path, folder: Path, options: argparse.Namespa
     if options.conda_lock:
         install_conda(toolchain, options.conda_lock, folder / "conda")
     uv("venv", "--python", toolchain / "python/bin/python3", folder / "venv")
-    entries = re.split(r"\n(?=\w)", options.lock.read_text())
+    entries = re.split(r"\n(?=\w)", "".join(lock.read_text() for lock in options.lock))
     compiled = [entry for entry in entries if entry.split("==")[0] in options.compile]
     others = [entry for entry in entries if entry not in compiled]
     # Packages that ship only as source are built with locked tools too.
     install(others, "--build-constraints", HERE / "build_tools.lock")
     if compiled:
-        programs = folder / "conda/bin"
+        programs, wrappers = folder / "conda/bin", folder / "compilers"
+        wrappers.mkdir()
+        for name in ("gcc", "g++"):
+            shutil.copy(COMPILER, wrappers / name)
+        # The compiler's own rules, without conda's addition of a run path into this folder.
+        specs = subprocess.check_output([programs / "gcc", "-dumpspecs"])
+        (wrappers / "specs").write_bytes(specs)
         install(
             compiled,
             # uv's cache would give back a build that was made with other variables.
             *("--no-build-isolation", "--no-cache"),
             PATH=f"{programs}:{os.environ['PATH']}",
-            CC=str(programs / "gcc"),
-            CXX=str(programs / "g++"),
+            CC=str(wrappers / "gcc"),
+            CXX=str(wrappers / "g++"),
             MAKEFLAGS=f"-j{len(os.sched_getaffinity(0))}",
             **dict(variable.split("=", 1) for variable in options.build_variable),
         )
@@ -109,10 +126,11 @@ def install_environment(toolchain: Path, folder: Path, options: argparse.Namespa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["toolchain", "environment"])
+    parser.add_argument("what", choices=["toolchain", "environment", "image_files"])
     parser.add_argument("toolchain", type=Path)
-    parser.add_argument("--lock", type=Path)
+    parser.add_argument("--lock", type=Path, action="append", default=[])
     parser.add_argument("--conda_lock", type=Path)
+    parser.add_argument("--used_at", help="of image_files: their path in the image")
     parser.add_argument("--patch", type=Path, action="append", default=[])
     parser.add_argument("--compile", action="append", default=[], help="built against the others")
     parser.add_argument("--build_variable", action="append", default=[], help="NAME=VALUE")
@@ -122,12 +140,20 @@ def main() -> None:
         install_once(toolchain, lambda: install_toolchain(toolchain))
         return
     # Named by content, so that clones and output bases share one copy.
-    sources = (options.lock, options.conda_lock, *options.patch)
+    sources = (*options.lock, options.conda_lock, *options.patch, options.compile and COMPILER)
     recipe = b"".join(source.read_bytes() for source in sources if source)
     recipe += "\n".join(options.compile + options.build_variable).encode()
+    recipe += (options.used_at or "").encode()
     folder = toolchain / "environments" / hashlib.sha256(recipe).hexdigest()[:16]
+
+    def fill() -> None:
+        if options.what == "image_files":
+            install_conda(toolchain, options.conda_lock, folder / "conda", options.used_at)
+        else:
+            install_environment(toolchain, folder, options)
+
     try:
-        install_once(folder, lambda: install_environment(toolchain, folder, options))
+        install_once(folder, fill)
     except subprocess.CalledProcessError:
         sys.exit("The installer's own words are above. The next run starts this set-up again.")
     print(folder)

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -23,9 +24,16 @@ def lock_pypi(source: Path, upgrade: bool) -> None:
     ]
     if (source.parent / "overrides.txt").exists():
         command += ["--overrides", "overrides.txt"]
+    if source.name == "cuda.in":
+        # Only what it adds, at versions that fit the app's own lock.
+        locked = re.findall(r"^[\w.-]+", source.with_name("requirements.lock").read_text(), re.M)
+        command += ["requirements.in", "--constraints", "requirements.lock", "--no-annotate"]
+        command += [f"--no-emit-package={name}" for name in locked]
     if upgrade:
         command.append("--upgrade")
     subprocess.run(command, check=True, cwd=source.parent, env={"UV_NATIVE_TLS": "1", **os.environ})
+    lock = source.with_suffix(".lock")
+    lock.write_text(lock.read_text().partition("\n# The following packages were excluded")[0])
 
 
 def lock_conda(source: Path) -> None:
@@ -64,7 +72,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--upgrade", action="store_true", help="also move pins that still fit")
     options = parser.parse_args()
-    sources = sorted(options.folder.glob("*.in"))
+    sources = sorted(options.folder.glob("*.in"), key=lambda source: source.name == "cuda.in")
     if not sources:
         parser.error(f"{options.folder} holds no requirements.in")
     for source in sources:

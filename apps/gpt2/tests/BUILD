@@ -1,5 +1,6 @@
 load("//shared/tests:defs.bzl", "shared_tensorflow_tests", "shared_tests")
 load("//tests:defs.bzl", "promise_tests")
+load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
 py_library(
@@ -143,6 +144,7 @@ genrule(
 promise_tests(
     name = "promises",
     diverging_flags = ["--learning_rate=1e38"],
+    engine = "tensorflow",
     env = "@gpt2_env",
     eval_data = "validation.txt",
     flags = [
@@ -169,4 +171,9 @@ shared_tests(
 shared_tensorflow_tests(
     name = "shared_tensorflow",
     env = "@gpt2_env",
+)
+
+image_test(
+    name = "image_test",
+    image = "//apps/gpt2:image",
 )

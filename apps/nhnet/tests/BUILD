@@ -1,5 +1,6 @@
 load("//shared/tests:defs.bzl", "shared_outage_tests", "shared_tensorflow_tests", "shared_tests")
 load("//tests:defs.bzl", "promise_tests")
+load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
 py_library(
@@ -120,6 +121,7 @@ genrule(
 promise_tests(
     name = "promises",
     diverging_flags = ["--learning_rate=1e38"],
+    engine = "tensorflow",
     env = "@nhnet_env",
     eval_data = "validation.jsonl",
     flags = [
@@ -148,4 +150,9 @@ shared_outage_tests(
 shared_tensorflow_tests(
     name = "shared_tensorflow",
     env = "@nhnet_env",
+)
+
+image_test(
+    name = "image_test",
+    image = "//apps/nhnet:image",
 )

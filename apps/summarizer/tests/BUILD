@@ -1,5 +1,6 @@
 load("//shared/tests:defs.bzl", "shared_tests")
 load("//tests:defs.bzl", "promise_tests")
+load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_library", "py_test")
 
 py_library(
@@ -98,6 +99,7 @@ genrule(
 promise_tests(
     name = "promises",
     diverging_flags = ["--learning_rate=1e38"],
+    engine = "torchrun",
     env = "@summarizer_env",
     eval_data = "validation.jsonl",
     flags = [
@@ -114,4 +116,9 @@ promise_tests(
 shared_tests(
     name = "shared",
     env = "@summarizer_env",
+)
+
+image_test(
+    name = "image_test",
+    image = "//apps/summarizer:image",
 )

@@ -1,5 +1,6 @@
 load("//shared/tests:defs.bzl", "shared_tests")
 load("//tests:defs.bzl", "promise_tests")
+load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
 py_binary(
@@ -144,7 +145,6 @@ promise_tests(
         "--batch_size=2",
         "--dropout=0.1",
     ],
-    has_ranks = False,
     other_shape = "--d_model=48",
     train_data = "train.tsv",
     trainer = "//apps/t5:trainer",
@@ -166,4 +166,9 @@ py_library(
         "//shared/storage:files",
         "//tests:harness",
     ],
+)
+
+image_test(
+    name = "image_test",
+    image = "//apps/t5:image",
 )

@@ -90,7 +90,7 @@ def test_updates_equal_stock_mtfmodels(version, tmp_path):
     library.model(f"{tmp_path}/stock", config, 2, extra_gin_bindings=in_order).finetune(
         task, 3, start
     )
-    stock = Trained.load(f"{tmp_path}/stock").state
+    stock = Trained.load(f"{tmp_path}/stock", vocab=start).state
     assert stock.age == 3
 
     engine = Engine(config, words.size, Mesh(("cpu:0",), 1, tf.float32, 100), 0, 2)

@@ -55,4 +55,6 @@ def arrays(model):
 
 
 def command(name, *flags, **options):
-    return Process([files.embedded(f"apps/t5/{name}"), *map(str, flags)], **options)
+    # Importing TensorFlow here sets a level, which the command would take for the user's wish.
+    quiet = {"TF_CPP_MIN_LOG_LEVEL": "3"}
+    return Process([files.embedded(f"apps/t5/{name}"), *map(str, flags)], quiet, **options)
