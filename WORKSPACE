@@ -20,6 +20,12 @@ py_env(
 )
 
 py_env(
+    name = "pytest_python311_env",
+    lock = "//third_party/pytest:requirements.lock",
+    python = "//third_party/python311:python.conda.lock",
+)
+
+py_env(
     name = "gcs_emulator_env",
     lock = "//third_party/gcs_emulator:requirements.lock",
 )
@@ -44,6 +50,12 @@ py_env(
 image_files(
     name = "image_python",
     conda_lock = "//tools/toolchain:python.conda.lock",
+    used_at = "/opt/python",
+)
+
+image_files(
+    name = "image_python311",
+    conda_lock = "//third_party/python311:python.conda.lock",
     used_at = "/opt/python",
 )
 
@@ -77,6 +89,7 @@ py_env(
     conda_lock = "//apps/deberta:compiler.conda.lock",
     cuda_lock = "//apps/deberta:cuda.lock",
     lock = "//apps/deberta:requirements.lock",
+    python = "//third_party/python311:python.conda.lock",
 )
 
 py_env(
@@ -105,4 +118,5 @@ py_env(
         "//third_party/patches:mesh_tensorflow_conversion.patch",
         "//third_party/patches:t5_without_torch.patch",
     ],
+    python = "//third_party/python311:python.conda.lock",
 )

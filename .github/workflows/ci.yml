@@ -17,6 +17,9 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
       - uses: actions/cache@v4
         with:
           path: ~/.cache/trainyard/toolchains/conda-packages
@@ -45,6 +48,9 @@ jobs:
       - name: Make room for the frameworks
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
       - uses: actions/cache@v4
         with:
           path: |

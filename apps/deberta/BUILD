@@ -97,6 +97,7 @@ filegroup(
 
 app_image(
     name = "image",
+    base = "//tools/oci:base_python311",
     env = "@deberta_env",
 )
 

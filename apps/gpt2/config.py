@@ -138,7 +138,7 @@ class Config:
     training: Training = Training()
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Config":
+    def of(cls, values: Mapping[str, Any]) -> Config:
         model = settings.build(Model, values)
         # Attention rows come in multiples of 16 slots.
         values = {"example_length": model.context // 16 * 16 or model.context, **values}

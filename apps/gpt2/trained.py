@@ -20,7 +20,7 @@ class Trained:
     arrays: Arrays
 
     @classmethod
-    def load(cls, options: CheckpointOptions, vocab: str, model_parameters: str) -> "Trained":
+    def load(cls, options: CheckpointOptions, vocab: str, model_parameters: str) -> Trained:
         found = pretrained.open_source(options.model_dir, options.checkpoint, model_parameters)
         if vocab or not found.vocabulary:
             words = vocabulary.load(vocab or files.resolve(_ORIGINAL_VOCABULARY))

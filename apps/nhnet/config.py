@@ -106,7 +106,7 @@ class Config:
     beams: Beams = Beams()
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Config":
+    def of(cls, values: Mapping[str, Any]) -> Config:
         settings.build(Inert, values)
         model, text = settings.build(Model, values), settings.build(Text, values)
         if model.model_type == "bert2bert":

@@ -27,7 +27,7 @@ class Trained:
     variables: Variables
 
     @classmethod
-    def load(cls, options: CheckpointOptions, typed: Mapping[str, Any]) -> "Trained":
+    def load(cls, options: CheckpointOptions, typed: Mapping[str, Any]) -> Trained:
         """`typed` may change the beam search."""
         folder = RunFolder(options.model_dir)
         chosen = Config.of({**folder.described(config.APP)["settings"], **typed})

@@ -38,7 +38,7 @@ class Vocabulary:
         self.content = "".join(f"{piece}\n" for piece in self.pieces).encode()
 
     @classmethod
-    def load(cls, source: str) -> "Vocabulary":
+    def load(cls, source: str) -> Vocabulary:
         """From a file, or from the vocab.txt of a folder or a hub model."""
         path = files.resolve(source)
         if files.stat(path):
@@ -48,7 +48,7 @@ class Vocabulary:
         return cls(hub.fetch(source, FILE).read_bytes(), source)
 
     @classmethod
-    def learn(cls, texts: Iterable[str], lower_case: bool) -> "Vocabulary":
+    def learn(cls, texts: Iterable[str], lower_case: bool) -> Vocabulary:
         """Every character, and the commonest words. Equal text gives an equal vocabulary."""
         splitter = WordSplitter(lower_case, split_punctuation=True)
         counts = collections.Counter(word for text in texts for word in splitter(text).split())

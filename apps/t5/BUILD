@@ -86,6 +86,7 @@ alias(
 
 app_image(
     name = "image",
+    base = "//tools/oci:base_python311",
     env = "@t5_env",
 )
 

@@ -22,4 +22,6 @@ def dataset(patterns: str, flag: str, skip_bad_rows: bool) -> tuple[RecordDatase
 
     folder, details = prepared.cached(["lines", source.fingerprint, skip_bad_rows], build)
     report_left_out(details["left_out"])
-    return RecordDataset(prepared.shards(folder, "lines"), bytes, "lines", False), source.fingerprint
+    return RecordDataset(
+        prepared.shards(folder, "lines"), bytes, "lines", False
+    ), source.fingerprint

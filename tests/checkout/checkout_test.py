@@ -33,7 +33,9 @@ class Clone:
                 self._options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
     def start(self, command):
-        return subprocess.Popen(command.split(), start_new_session=True, stdout=subprocess.PIPE, **self._options)
+        return subprocess.Popen(
+            command.split(), start_new_session=True, stdout=subprocess.PIPE, **self._options
+        )
 
     def run(self, command):
         process = self.start(command)
@@ -78,7 +80,9 @@ def test_a_newcomer_trains_after_an_interrupted_set_up(newcomer):
     os.killpg(first.pid, signal.SIGKILL)
     first.wait()
     newcomer.run(demo)
-    assert json.loads((newcomer.folder / "runs/nhnet-demo/metrics.json").read_text())["eval_loss"] > 0
+    assert (
+        json.loads((newcomer.folder / "runs/nhnet-demo/metrics.json").read_text())["eval_loss"] > 0
+    )
     # One app's packages, and no other's.
     assert len(list(newcomer.cache.glob("toolchains/*/environments/*/installed"))) == 1
     newcomer.run("tools/bazel test //apps/nhnet/tests:shared_test //tools/...")

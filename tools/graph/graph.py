@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 # Outside Bazel's graph, but every build goes through them.
 _EVERYONES = re.compile(
-    r"WORKSPACE|\.bazel\w+|tools/bazel|tools/toolchain/.*|tools/py/env\.bzl|\.ci/.*|\.github/workflows/.*|third_party/bazel/.*"
+    r"WORKSPACE|\.python-version|\.bazel\w+|tools/bazel|tools/toolchain/.*|tools/py/env\.bzl|\.ci/.*|\.github/workflows/.*|third_party/bazel/.*"
 )
 
 
@@ -30,7 +30,7 @@ class Graph:
     kinds: dict[str, str]
 
     @classmethod
-    def parse(cls, lines: Iterable[str]) -> "Graph":
+    def parse(cls, lines: Iterable[str]) -> Graph:
         """From `bazel query --output=streamed_jsonproto`."""
         inputs, kinds = {}, {}
         for target in map(json.loads, lines):

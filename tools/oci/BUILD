@@ -18,16 +18,23 @@ filegroup(
     ],
 )
 
-filegroup(
-    name = "base_locks",
-    srcs = [
+base_layer(
+    name = "base",
+    locks = [
         "system.conda.lock",
         "//tools/toolchain:python.conda.lock",
     ],
+    python = "@image_python",
+    tags = ["manual"],
 )
 
 base_layer(
-    name = "base",
+    name = "base_python311",
+    locks = [
+        "system.conda.lock",
+        "//third_party/python311:python.conda.lock",
+    ],
+    python = "@image_python311",
     tags = ["manual"],
 )
 

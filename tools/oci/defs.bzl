@@ -2,16 +2,17 @@
 
 load("//tools/py:defs.bzl", "ProgramInfo")
 
-_WRITER = {
-    "_python": attr.label(default = "@image_python", allow_single_file = True),
-    "_writer": attr.label(default = "//tools/oci:writer"),
-}
+_BaseInfo = provider("A base layer.", fields = ["locks", "python"])
+
+_WRITER = {"_writer": attr.label(default = "//tools/oci:writer")}
 
 def _write(ctx, what, arguments, inputs, outputs):
+    # The image's own Python, since it compiles the image's modules.
+    python = ctx.attr.base[_BaseInfo].python if hasattr(ctx.attr, "base") else ctx.file.python
     ctx.actions.run_shell(
         command = 'python="$(cat "$1")/conda/bin/python3"; shift; exec "$python" -sBm tools.oci.write "$@"',
-        arguments = [ctx.file._python.path, what] + arguments + [output.path for output in outputs],
-        inputs = inputs + [ctx.file._python] + ctx.files._writer,
+        arguments = [python.path, what] + arguments + [output.path for output in outputs],
+        inputs = inputs + [python] + ctx.files._writer,
         outputs = outputs,
         # Compiled Python depends on the hash seed. Outside a sandbox, layers are linked, not copied.
         env = {"PATH": "/usr/bin:/bin", "PYTHONHASHSEED": "0"},
@@ -27,12 +28,17 @@ def _layer(ctx, what, arguments, inputs):
     return outputs
 
 def _base(ctx):
-    sources = [ctx.file._python, ctx.file._system]
-    return [DefaultInfo(files = depset(_layer(ctx, "base", [file.path for file in sources], sources)))]
+    sources = [ctx.file.python, ctx.file._system]
+    layer = _layer(ctx, "base", [file.path for file in sources], sources)
+    return [DefaultInfo(files = depset(layer)), _BaseInfo(locks = ctx.files.locks, python = ctx.file.python)]
 
 base_layer = rule(
     _base,
-    attrs = _WRITER | {"_system": attr.label(default = "@image_system", allow_single_file = True)},
+    attrs = _WRITER | {
+        "locks": attr.label_list(allow_files = True),
+        "python": attr.label(allow_single_file = True),
+        "_system": attr.label(default = "@image_system", allow_single_file = True),
+    },
 )
 
 def _image(ctx):
@@ -47,13 +53,13 @@ def _image(ctx):
         "app": ctx.label.package,
         "commands": {program.label.name: program[ProgramInfo].main.short_path for program in ctx.attr.programs},
         "files": {file.short_path: file.path for file in files},
-        "locks": [lock.path for lock in ctx.files.locks + ctx.files._base_locks],
+        "locks": [lock.path for lock in ctx.files.locks + ctx.attr.base[_BaseInfo].locks],
         "rank": ctx.file._rank.path,
     }))
-    inputs = [described, ctx.file._rank] + ctx.files.locks + ctx.files._base_locks
+    inputs = [described, ctx.file._rank] + ctx.files.locks + ctx.attr.base[_BaseInfo].locks
     code = _layer(ctx, "code", [described.path], inputs + files)
 
-    layers = ctx.files._base + packages + code
+    layers = ctx.files.base + packages + code
     outputs = [ctx.actions.declare_directory(ctx.label.name), ctx.actions.declare_file(ctx.label.name + ".contents.json")]
     arguments = [described.path, ctx.info_file.path, ",".join([file.path for file in layers])]
     _write(ctx, "layout", arguments, inputs + layers + [ctx.info_file], outputs)
@@ -62,28 +68,29 @@ def _image(ctx):
 _app_image = rule(
     _image,
     attrs = _WRITER | {
+        "base": attr.label(providers = [_BaseInfo]),
         "compiler": attr.label(allow_single_file = True),
         "env": attr.label(allow_single_file = True, mandatory = True),
         "locks": attr.label_list(allow_files = True),
         "programs": attr.label_list(providers = [ProgramInfo]),
-        "_base": attr.label(default = "//tools/oci:base"),
-        "_base_locks": attr.label(default = "//tools/oci:base_locks"),
         "_rank": attr.label(default = "//deploy:rank", allow_single_file = True),
     },
 )
 
-def app_image(name, env, commands = [], compiler = None):
+def app_image(name, env, base = "//tools/oci:base", commands = [], compiler = None):
     """An OCI layout in the folder NAME, and its packages' list in NAME.contents.json.
 
     Args:
       name: The target's name.
       env: The app's environment.
+      base: A base_layer with that environment's Python.
       commands: Further py_binary targets of this package. Call this after the usual four.
       compiler: An image_files of compiler.conda.lock, if the app compiles as it runs.
     """
     usual = [command for command in ["trainer", "preprocess", "predict", "export"] if native.existing_rule(command)]
     _app_image(
         name = name,
+        base = base,
         compiler = compiler,
         env = env,
         locks = ["requirements.lock"] + (["compiler.conda.lock"] if compiler else []) + select({

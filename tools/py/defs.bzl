@@ -48,7 +48,7 @@ def py_test(name, env, srcs = None, args = [], data = [], **kwargs):
         name = name,
         srcs = srcs,
         args = ["$(rootpath %s)" % source for source in srcs] + args,
-        data = data + ["@pytest_env"],
+        data = data + ["@pytest_env", "@pytest_python311_env"],
         env = env,
         main = "//tools/py:run_pytest.py",
         **kwargs

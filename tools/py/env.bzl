@@ -34,6 +34,7 @@ def _py_env(repository):
     cuda_lock = attr.cuda_lock if attr.cuda_lock and repository.getenv("TRAINYARD_CUDA") else None
     flags = _file_flags(repository, "--lock", [attr.lock, cuda_lock])
     flags += _file_flags(repository, "--conda_lock", [attr.conda_lock])
+    flags += _file_flags(repository, "--python_lock", [attr.python])
     flags += _file_flags(repository, "--patch", attr.patches)
     for package in attr.compile:
         flags += ["--compile", package]
@@ -57,6 +58,7 @@ py_env = repository_rule(
         "cuda_lock": attr.label(doc = "What --config=cuda adds to `lock`."),
         "lock": attr.label(mandatory = True, doc = "PyPI packages, locked by hash."),
         "patches": attr.label_list(doc = "Applied in site-packages. The lock must hold patch-ng."),
+        "python": attr.label(doc = "The conda lock of another Python than the toolchain's."),
         "_installer": attr.label(default = "//tools/toolchain:install.py"),
     },
 )

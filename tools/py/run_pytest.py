@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 # pytest and hypothesis come last on the path: an app's lock stays free of them, and its pins win.
-_PYTEST_ENV = Path((Path(os.environ["RUNFILES_DIR"]) / "pytest_env/location").read_text())
-sys.path += map(str, _PYTEST_ENV.glob("venv/lib/*/site-packages"))
+_PACKAGES = "venv/lib/python{}.{}/site-packages".format(*sys.version_info)
+for _location in Path(os.environ["RUNFILES_DIR"]).glob("pytest*_env/location"):
+    sys.path += map(str, Path(_location.read_text()).glob(_PACKAGES))
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402

@@ -1,6 +1,6 @@
 """Installs the toolchain, or one environment of locked packages, into the user's cache.
 
-The host's Python (3.10 or newer) runs this before anything else exists, so it starts from the
+The host's Python runs this before anything else exists, so it starts from the
 standard library alone.
 """
 
@@ -77,6 +77,15 @@ def install_toolchain(toolchain: Path) -> None:
         install_conda(toolchain, HERE / f"{name}.conda.lock", toolchain / name)
 
 
+def interpreter(toolchain: Path, lock: Path | None) -> Path:
+    """The Python of a conda lock, or the toolchain's own."""
+    if lock is None:
+        return toolchain / "python/bin/python3"
+    folder = toolchain / "pythons" / hashlib.sha256(lock.read_bytes()).hexdigest()[:16]
+    install_once(folder, lambda: install_conda(toolchain, lock, folder / "conda"))
+    return folder / "conda/bin/python3"
+
+
 def install_environment(toolchain: Path, folder: Path, options: argparse.Namespace) -> None:
     def uv(*arguments: str | Path, **variables: str) -> None:
         command = [toolchain / "bazel/bin/uv", "--quiet", "--no-config", *arguments]
@@ -94,7 +103,7 @@ def install_environment(toolchain: Path, folder: Path, options: argparse.Namespa
 
     if options.conda_lock:
         install_conda(toolchain, options.conda_lock, folder / "conda")
-    uv("venv", "--python", toolchain / "python/bin/python3", folder / "venv")
+    uv("venv", "--python", interpreter(toolchain, options.python_lock), folder / "venv")
     entries = re.split(r"\n(?=\w)", "".join(lock.read_text() for lock in options.lock))
     compiled = [entry for entry in entries if entry.split("==")[0] in options.compile]
     others = [entry for entry in entries if entry not in compiled]
@@ -130,6 +139,7 @@ def main() -> None:
     parser.add_argument("toolchain", type=Path)
     parser.add_argument("--lock", type=Path, action="append", default=[])
     parser.add_argument("--conda_lock", type=Path)
+    parser.add_argument("--python_lock", type=Path)
     parser.add_argument("--used_at", help="of image_files: their path in the image")
     parser.add_argument("--patch", type=Path, action="append", default=[])
     parser.add_argument("--compile", action="append", default=[], help="built against the others")
@@ -140,7 +150,8 @@ def main() -> None:
         install_once(toolchain, lambda: install_toolchain(toolchain))
         return
     # Named by content, so that clones and output bases share one copy.
-    sources = (*options.lock, options.conda_lock, *options.patch, options.compile and COMPILER)
+    sources = [*options.lock, options.conda_lock, options.python_lock, *options.patch]
+    sources += [COMPILER] if options.compile else []
     recipe = b"".join(source.read_bytes() for source in sources if source)
     recipe += "\n".join(options.compile + options.build_variable).encode()
     recipe += (options.used_at or "").encode()

@@ -8,10 +8,21 @@ import re
 import subprocess
 from pathlib import Path
 
+import install
 import rattler
 
 # The oldest C library that the locked packages must run on.
 GLIBC = "2.28"
+
+
+def _python(source: Path) -> Path:
+    """A first line of `# python: NAME` in requirements.in picks the one in third_party/NAME."""
+    main = source.with_name("requirements.in") if source.name == "cuda.in" else source
+    other = re.match(r"# python: (\w+)", main.read_text())
+    lock = (
+        Path(__file__).parents[2] / f"third_party/{other[1]}/python.conda.lock" if other else None
+    )
+    return install.interpreter(Path(os.environ["TRAINYARD_TOOLCHAIN"]), lock)
 
 
 def lock_pypi(source: Path, upgrade: bool) -> None:
@@ -19,7 +30,7 @@ def lock_pypi(source: Path, upgrade: bool) -> None:
         f"{os.environ['TRAINYARD_TOOLCHAIN']}/bazel/bin/uv",
         *("pip", "compile", source.name, "--output-file", source.with_suffix(".lock").name),
         *("--quiet", "--no-config", "--no-header", "--generate-hashes", "--no-strip-extras"),
-        *("--python", f"{os.environ['TRAINYARD_TOOLCHAIN']}/python/bin/python3"),
+        *("--python", str(_python(source))),
         *("--python-platform", f"x86_64-manylinux_{GLIBC.replace('.', '_')}"),
     ]
     if (source.parent / "overrides.txt").exists():
