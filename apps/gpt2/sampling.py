@@ -173,7 +173,7 @@ class Sampler:
         streams = [np.random.default_rng([self._seed, first + n]) for n in range(len(prompts))]
         stages = []
         while left.max() > 0:
-            steps = min(_STAGE, left.max())
+            steps = min(_STAGE, int(left.max()))
             draws = np.stack([stream.random(steps, np.float32) for stream in streams], axis=1)
             written, left, cache = self._stage(ids, positions, left, draws, cache)
             stages.append(written.numpy())
