@@ -46,6 +46,17 @@ py_env(
     lock = "//third_party/deploy_tools:requirements.lock",
 )
 
+py_env(
+    name = "browser_env",
+    conda_lock = "//third_party/browser:browser.conda.lock",
+    lock = "//third_party/browser:requirements.lock",
+)
+
+py_env(
+    name = "charts_env",
+    lock = "//third_party/charts:requirements.lock",
+)
+
 # What images hold besides an app's packages.
 image_files(
     name = "image_python",

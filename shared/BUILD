@@ -8,6 +8,7 @@ py_library(
     deps = [
         ":errors",
         ":log",
+        ":usage",
     ],
 )
 
@@ -53,4 +54,13 @@ py_library(
     name = "spelling",
     srcs = ["spelling.py"],
     deps = [":cli"],
+)
+
+py_library(
+    name = "usage",
+    srcs = ["usage.py"],
+    deps = [
+        ":errors",
+        ":settings",
+    ],
 )

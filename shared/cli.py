@@ -14,6 +14,7 @@ from typing import NoReturn
 from absl import app
 from tqdm import tqdm
 
+from shared import usage
 from shared.errors import Interrupted, UserError
 from shared.log import log
 
@@ -25,8 +26,11 @@ class _AboveProgressBars(logging.Handler):
             tqdm.write(self.format(record), file=sys.stderr)
 
 
-def run(main: Callable[[], None]) -> NoReturn:
-    """Parses the flags and calls `main`, which imports any framework itself so --help is quick."""
+def run(main: Callable[[], None], respell: Callable[[list[str]], list[str]] = list) -> NoReturn:
+    """Parses the flags and calls `main`, which imports any framework itself so --help is quick.
+
+    `respell` turns an original trainer's way of writing flags into absl's.
+    """
     # `bazel run` starts in the runfiles tree. Relative paths mean where the user typed them.
     if typed_in := os.environ.pop("BUILD_WORKING_DIRECTORY", None):
         os.chdir(typed_in)
@@ -46,7 +50,11 @@ def run(main: Callable[[], None]) -> NoReturn:
         main()
 
     try:
-        app.run(start)
+        if {"-h", "-help", "--help"} & set(sys.argv):
+            print(usage.help_text(sys.modules["__main__"].__doc__ or ""))
+        else:
+            sys.argv[1:] = respell(usage.expand_flagfiles(sys.argv[1:]))
+            app.run(start)
     except Interrupted as interruption:
         _die_of(interruption.signal_number)
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,7 +22,9 @@ _DEFINE: dict[type, Callable[..., Any]] = {
     str: flags.DEFINE_string,
 }
 _KIND_NAMES = {bool: "true or false", float: "a number", int: "a whole number", str: "text"}
-_defined: list[str] = []
+# For each defined flag, its heading in --help. For each alias, the flag that it stands for.
+GROUPS: dict[str, str] = {}
+ALIASES: dict[str, str] = {}
 
 
 def setting(
@@ -64,14 +67,15 @@ def define_flags(
                 # --help lists the main module's flags only.
                 module_name=sys.argv[0],
             )
-            _defined.append(field.name)
+            GROUPS[field.name] = re.sub(r"\B([A-Z])", r" \1", cls.__name__).capitalize()
     for alias, name in (aliases or {}).items():
         flags.DEFINE_alias(alias, name, module_name=sys.argv[0])
+        ALIASES[alias] = name
 
 
 def typed_flags() -> Values:
     """The flags that the user gave, so that they can outrank saved settings and presets."""
-    return {name: flags.FLAGS[name].value for name in _defined if flags.FLAGS[name].present}
+    return {name: flags.FLAGS[name].value for name in GROUPS if flags.FLAGS[name].present}
 
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:

@@ -1,6 +1,5 @@
 """How some original trainers spell flags, `--num-layers 8 --graph-mode True`, in absl's."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -33,5 +32,4 @@ def respell(arguments: Sequence[str], known: flags.FlagValues) -> list[str]:
 
 
 def run(main: Callable[[], None]) -> NoReturn:
-    sys.argv[1:] = respell(sys.argv[1:], flags.FLAGS)
-    cli.run(main)
+    cli.run(main, lambda arguments: respell(arguments, flags.FLAGS))

@@ -29,6 +29,7 @@ py_library(
         ":harness",
         "//shared/checkpoints:store",
         "//shared/data:tfrecord",
+        "//shared/run:folder",
         "//shared/storage:cache",
         "//shared/storage:files",
         "//tests/gcs",

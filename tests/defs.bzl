@@ -8,6 +8,7 @@ def _describe_app(ctx):
         "engine": ctx.attr.engine,
         "eval_data": ctx.file.eval_data.short_path,
         "flags": ctx.attr.flags,
+        "has_profile": ctx.attr.has_profile,
         "multi_process_flags": ctx.attr.multi_process_flags,
         "other_shape": ctx.attr.other_shape,
         "train_data": ctx.file.train_data.short_path,
@@ -28,6 +29,7 @@ _app = rule(
         "engine": attr.string(doc = "For deploy/rank. None if one process drives all devices."),
         "eval_data": attr.label(allow_single_file = True, mandatory = True),
         "flags": attr.string_list(doc = "A tiny model, with dropout on."),
+        "has_profile": attr.bool(default = True, doc = "Whether the trainer has --profile."),
         "multi_process_flags": attr.string_list(doc = "Added when two ranks train together."),
         "other_shape": attr.string(mandatory = True, doc = "--NAME=VALUE for another model."),
         "train_data": attr.label(

@@ -78,6 +78,7 @@ class App:
 
     trainer: str
     engine: str
+    has_profile: bool
     train_data: str
     eval_data: str
     flags: list

@@ -5,6 +5,7 @@ import re
 import signal
 from pathlib import Path
 
+from shared.run.folder import RunFolder
 from shared.storage import files
 from tests import harness
 from tests.harness import INTERVAL, STEPS, has_rows, snapshot, steps, stopped_at
@@ -137,3 +138,32 @@ def test_an_empty_machine_resumes_from_a_flaky_bucket(app, reference, tmp_path, 
     assert "lease" in output and re.search("Resuming from|nothing to train", output)
     assert app.outcome(f"{bucket}/run") == app.outcome(reference)
     assert steps(f"{bucket}/run") == [STEPS - INTERVAL, STEPS]
+
+
+def test_a_dry_run_describes_the_work_and_keeps_nothing(app, tmp_path):
+    output = app.start(tmp_path / "run", "--dry_run", f"--eval_data={app.train_data}").succeeds()
+    for expected in ("Training data: ", "Half have at most", "parameters on ", "Expected time"):
+        assert expected in output
+    assert float(re.search(r"\(([\d.]+)%\) are training examples too", output)[1]) > 90
+    assert not files.find(str(tmp_path))
+
+
+def test_saved_flags_start_the_same_run_again(app, reference, tmp_path):
+    again = [f"--flagfile={reference}/run.json", f"--model_dir={tmp_path}", "--train_steps=4"]
+    harness.Process([app.trainer, *again, *["--profile"] * app.has_profile]).succeeds()
+    first_losses = (RunFolder(str(run)).history()[0]["loss"] for run in (reference, tmp_path))
+    assert len(set(first_losses)) == 1
+    traces = [path for path in tmp_path.glob("summaries/**/*.*") if path.suffix in (".pb", ".json")]
+    assert bool(traces) == app.has_profile
+
+
+def test_help_and_a_mistyped_flag_answer_without_a_framework(app):
+    def answer(flag, status):
+        output = harness.Process([app.trainer, flag], {"PYTHONPROFILEIMPORTTIME": "1"}).ends_with(
+            status
+        )
+        assert not re.search(r"\| +(tensorflow|torch)$", output, re.MULTILINE)
+        return output
+
+    assert "Run options:\n  --mode" in answer("--help", 0)
+    assert "Did you mean: train_steps" in answer("--trian_steps=1", 1)

@@ -175,7 +175,6 @@ class Execution:
     )
     num_gpus: int | None = setting(None, "0: the CPU. Default: 1, or all to mirror.", minimum=0)
     debug: bool = setting(False, "Run each operation eagerly.")
-    profile: bool = setting(False, "Trace a few steps for TensorBoard.")
     record_gradients: bool = setting(False, "Log the gradient norm of each block.")
 
     def __post_init__(self) -> None:

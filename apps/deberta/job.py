@@ -1,18 +1,15 @@
 """The shared TensorFlow job, with this objective's metrics and the original's reasons to stop."""
 
-import contextlib
 import dataclasses
 import math
 import os
 import signal
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from apps.deberta import objective, optimizers
 from apps.deberta.rows import Row
@@ -30,7 +27,6 @@ _WATCH_FILE = "loss_watch.json"
 _MOST_BAD_INTERVALS = 6
 _SLURM_MARGIN_SECONDS = 300
 _SECONDS_BETWEEN_LINES = 30
-_PROFILED_BLOCKS = range(2, 4)
 
 
 @dataclasses.dataclass
@@ -67,11 +63,10 @@ class PretrainingJob(TrainingJob[Row]):
         options: RunOptions,
         runtime: Runtime,
         on_start: Callable[["PretrainingJob", bool], None] = lambda job, is_new: None,
-        profile: bool = False,
     ) -> None:
         super().__init__(task, dataset, options, runtime)
-        self._config, self._on_start, self._profile = task.config, on_start, profile
-        self._watch, self._blocks, self._printed = Watch(), 0, time.monotonic()
+        self._config, self._on_start = task.config, on_start
+        self._watch, self._printed = Watch(), time.monotonic()
         self.is_out_of_time = False
 
     def start(self, checkpoint: Path | None) -> None:
@@ -104,9 +99,8 @@ class PretrainingJob(TrainingJob[Row]):
             log.info("Step %d: %s", number, ", ".join(shown))
 
     def train(self, done: int, count: int) -> list[StepResult]:
-        started, self._blocks = time.perf_counter(), self._blocks + 1
-        with self._traced():
-            steps = super().train(done, count)
+        started = time.perf_counter()
+        steps = super().train(done, count)
         seconds = time.perf_counter() - started
         rows = count * self._task.batch_size * self._options.gradient_accumulation_steps
         scale = self.step.loss_scale.get("scale", 1.0)
@@ -116,19 +110,6 @@ class PretrainingJob(TrainingJob[Row]):
             more |= {f"gradient_norm/{block}": float(norms[block].numpy()) for block in norms}
         self._mind_slurm(seconds)
         return [dataclasses.replace(step, extra={**step.extra, **more}) for step in steps]
-
-    @contextlib.contextmanager
-    def _traced(self) -> Iterator[None]:
-        wanted = self._profile and self._runtime.ranks.is_chief and not self._options.dry_run
-        if not wanted or self._blocks not in _PROFILED_BLOCKS:
-            yield
-            return
-        # By way of a local folder, because TensorFlow's own gs:// client must never see a path.
-        with tempfile.TemporaryDirectory() as scratch:
-            with tf.profiler.experimental.Profile(scratch):
-                yield
-            for name, file in files.find(scratch).items():
-                files.put(Path(file.path), files.join(self._options.model_dir, "summaries", name))
 
     def _mind_slurm(self, block_seconds: float) -> None:
         end = os.environ.get("SLURM_JOB_END_TIME", "")

@@ -1,7 +1,6 @@
 """Where a new run's weights come from, and which folder phase 2 and a reset train in."""
 
 import dataclasses
-import posixpath
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,7 +16,7 @@ from shared.checkpoints.store import CheckpointStore
 from shared.errors import UserError
 from shared.log import log
 from shared.run.description import Description
-from shared.run.folder import DESCRIPTION, RunFolder
+from shared.run.folder import RunFolder
 from shared.settings import Values
 from shared.storage import files
 from shared.tf import quiet
@@ -84,14 +83,7 @@ def _has_committed(path: str) -> bool:
 
 def find_run(path: str) -> tuple[RunFolder, str] | None:
     """The run, and the checkpoint in it, that `path` names. ckpt-N is the original's spelling."""
-    parent, name = posixpath.split(path)
-    if RunFolder(path).description():
-        return RunFolder(path), "latest"
-    if (step := re.fullmatch(r"(?:checkpoint|ckpt)-(\d+)", name)) and RunFolder(
-        parent
-    ).description():
-        return RunFolder(parent), step[1]
-    return None
+    return RunFolder.behind(re.sub(r"/ckpt-(\d+)$", r"/checkpoint-\1", path))
 
 
 def of_run(folder: RunFolder, checkpoint: str) -> Origin:
@@ -127,9 +119,6 @@ def _adopting(source: RunFolder, checkpoint: str) -> Origin:
 
     def adopt(description: Description, folder: RunFolder) -> None:
         description.check_against(source)
-        files.write_json(
-            folder.file(DESCRIPTION), description.as_json(description.check_against(folder))
-        )
         folder.checkpoints.copy_from(source.checkpoints, step, lambda: None)
 
     return dataclasses.replace(of_run(source, str(step)), adopt=adopt)

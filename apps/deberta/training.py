@@ -12,6 +12,7 @@ from apps.deberta.job import PretrainingJob
 from apps.deberta.parameters import parameters
 from apps.deberta.plan import Data, Plan
 from apps.deberta.task import PretrainingTask
+from shared.data import survey
 from shared.errors import Interrupted, UserError
 from shared.log import log
 from shared.run import loop
@@ -19,7 +20,8 @@ from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation
 from shared.storage import files
-from shared.tf import runtime, weights
+from shared.tf import runtime
+from shared.tf.job import follow
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
@@ -30,13 +32,8 @@ def run(plan: Plan) -> None:
         if plan.train:
             _train(plan, plan.train, device)
         elif plan.validation and device.ranks.is_chief:
-            variables = weights.zeros(parameters(plan.config.model))
-            loop.follow(
-                plan.options,
-                lambda checkpoint: weights.load(variables, checkpoint / weights.MODEL_FILE),
-                _evaluation(plan, plan.validation, variables, device),
-                only=weights.MODEL_FILE,
-            )
+            scoring = functools.partial(_evaluation, plan, plan.validation, device=device)
+            follow(plan.options, parameters(plan.config.model), scoring)
     except tf.errors.OpError as error:
         if plan.execution.use_horovod and ranks.is_lost(error):
             raise UserError("Another rank has ended. The same command resumes.") from error
@@ -94,16 +91,28 @@ def _train(plan: Plan, data: Data, device: Runtime) -> None:
                 folder.file(config_file.RESOLVED), config_file.resolved(plan.settings())
             )
 
-    job = PretrainingJob(task, data.rows, options, device, on_start, execution.profile)
+    job = PretrainingJob(task, data.rows, options, device, on_start)
     evaluate = plan.validation and _evaluation(plan, plan.validation, job.variables, device)
     assets = {tokenizer.FILE: plan.tokenizer.content} if plan.tokenizer else {}
     description = Description(
         config.APP, values, config.FIXED, data.fingerprint, assets, str(device)
     )
-    if plan.origin.adopt and device.ranks.is_chief and not options.dry_run:
-        plan.origin.adopt(description, folder)
+    if plan.origin.adopt:
+        adopt = functools.partial(plan.origin.adopt, description)
+        description = dataclasses.replace(description, adopt=adopt)
+    if options.dry_run and device.ranks.is_chief:
+        unknown_id = plan.tokenizer.ids.get("unk") if plan.tokenizer else None
+        validation = plan.validation.rows if plan.validation else None
+        survey.report(data.rows, validation, lambda row: {"rows": row.ids}, unknown_id)
     try:
-        loop.train(job, evaluate or None, options, description, device.ranks)
+        loop.train(
+            job,
+            evaluate or None,
+            options,
+            description,
+            device.ranks,
+            tracer=tf.profiler.experimental.Profile,
+        )
     except Interrupted:
         # As in the original, this is an orderly end, so that a chain of jobs goes on.
         if not job.is_out_of_time:

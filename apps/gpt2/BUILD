@@ -325,6 +325,7 @@ py_library(
         ":plan",
         ":task",
         "//shared:log",
+        "//shared/data:survey",
         "//shared/run:description",
         "//shared/run:folder",
         "//shared/run:loop",

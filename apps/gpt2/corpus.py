@@ -8,7 +8,7 @@ import os
 import signal
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from apps.gpt2 import vocabulary
 from apps.gpt2.config import Text
@@ -16,8 +16,6 @@ from apps.gpt2.vocabulary import Vocabulary
 from shared.data import text
 from shared.data.rows import RowCheck
 from shared.storage.file import File
-
-T = TypeVar("T")
 
 _CHUNK_CHARACTERS = 1_000_000
 # Bounds memory. Words too rare to stay among these would earn no piece anyway.
@@ -58,7 +56,7 @@ def _do_work(chunk: list[str]) -> Any:
     return _work(chunk)
 
 
-def _on_all_cores(work: Callable[[list[str]], T], chunks: Iterator[list[str]]) -> Iterator[T]:
+def _on_all_cores[T](work: Callable[[list[str]], T], chunks: Iterator[list[str]]) -> Iterator[T]:
     first = list(itertools.islice(chunks, 2))
     if len(first) < 2:
         yield from map(work, first)

@@ -1,5 +1,6 @@
 """Carries out a plan: trains, evaluates, or follows another trainer's checkpoints."""
 
+import functools
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -9,13 +10,14 @@ from apps.gpt2.evaluation import Evaluator, perplexity
 from apps.gpt2.parameters import parameters
 from apps.gpt2.plan import Data, Plan
 from apps.gpt2.task import NextTokenTask
+from shared.data import survey
 from shared.log import log
 from shared.run import loop
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation, Row
-from shared.tf import runtime, weights
-from shared.tf.job import TrainingJob
+from shared.tf import runtime
+from shared.tf.job import TrainingJob, follow
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
@@ -35,15 +37,26 @@ def run(plan: Plan) -> None:
         description = Description(
             config.APP, plan.settings(), config.FIXED, plan.train.fingerprint, assets, str(device)
         )
-        loop.train(job, evaluate, options, description, device.ranks, _original_tags)
-    elif plan.validation:
-        variables = weights.zeros(parameters(plan.config.model))
-        loop.follow(
+        if options.dry_run and device.ranks.is_chief:
+            validation = plan.validation.examples if plan.validation else None
+            survey.report(
+                plan.train.examples,
+                validation,
+                lambda e: {"examples": e.targets},
+                plan.vocabulary.unknown_id,
+            )
+        loop.train(
+            job,
+            evaluate,
             options,
-            lambda checkpoint: weights.load(variables, checkpoint / weights.MODEL_FILE),
-            _evaluation(plan, plan.validation, variables, device),
-            only=weights.MODEL_FILE,
+            description,
+            device.ranks,
+            _original_tags,
+            tracer=tf.profiler.experimental.Profile,
         )
+    elif plan.validation:
+        scoring = functools.partial(_evaluation, plan, plan.validation, device=device)
+        follow(options, parameters(plan.config.model), scoring)
     if device.ranks.is_chief and not options.dry_run:
         _print_outcome(plan)
 

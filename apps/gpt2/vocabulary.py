@@ -30,7 +30,7 @@ class SentencePieces:
             raise ValueError("its model_type is not bpe")
         self.pieces = [piece.piece for piece in self.proto.pieces]
         self._ids = {piece: index for index, piece in enumerate(self.pieces)}
-        self.pad_id = processor.pad_id()
+        self.pad_id, self.unknown_id = processor.pad_id(), processor.unk_id()
         self.bos_id = self._ids.get("[BOS]", processor.bos_id())
         self.eos_id = self._ids.get("[EOS]", processor.eos_id())
         if min(self.bos_id, self.eos_id) < 0:
@@ -66,7 +66,7 @@ class SentencePieces:
 
 class BytePairs:
     file = "tokenizer.json"
-    pad_id = -1
+    pad_id = unknown_id = -1
     adds_space = False
 
     def __init__(self, content: bytes) -> None:

@@ -8,6 +8,10 @@ py_binary(
     data = ["//apps/nhnet/demo"],
     env = "@nhnet_env",
     main = "trainer.py",
+    visibility = [
+        "//apps/nhnet:__subpackages__",
+        "//tests/report:__pkg__",
+    ],
     deps = [
         ":config",
         ":plan",
@@ -326,10 +330,12 @@ py_library(
         ":evaluation",
         ":parameters",
         ":plan",
+        ":stories",
         ":task",
         ":vocabulary",
         "//shared:log",
         "//shared/data:sources",
+        "//shared/data:survey",
         "//shared/run:description",
         "//shared/run:folder",
         "//shared/run:loop",

@@ -1,19 +1,25 @@
 """Carries out a plan: trains, evaluates, or follows another trainer's checkpoints."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import tensorflow as tf
 
 from apps.nhnet import config, data, vocabulary
 from apps.nhnet.parameters import parameters
 from apps.nhnet.plan import Plan
+from apps.nhnet.stories import Story
 from apps.nhnet.task import HeadlineTask
+from shared.data import survey
 from shared.data.sources import Source
 from shared.log import log
 from shared.run import loop
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation, Row
-from shared.tf import runtime, weights
-from shared.tf.job import TrainingJob
+from shared.tf import runtime
+from shared.tf.job import TrainingJob, follow
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
@@ -30,19 +36,24 @@ def run(plan: Plan) -> None:
         if plan.validation:
             evaluate = _evaluation(plan, plan.validation, job.variables, device)
         _log_schedule(plan)
+        if options.dry_run and device.ranks.is_chief:
+            _survey(plan, stories)
         assets = {vocabulary.FILE: plan.vocabulary.content}
         description = Description(
             config.APP, plan.settings(), config.FIXED, plan.train.fingerprint, assets, str(device)
         )
-        loop.train(job, evaluate, options, description, device.ranks, _original_tags)
-    elif plan.validation:
-        variables = weights.zeros(parameters(plan.config.model))
-        loop.follow(
+        loop.train(
+            job,
+            evaluate,
             options,
-            lambda checkpoint: weights.load(variables, checkpoint / weights.MODEL_FILE),
-            _evaluation(plan, plan.validation, variables, device),
-            only=weights.MODEL_FILE,
+            description,
+            device.ranks,
+            _original_tags,
+            tracer=tf.profiler.experimental.Profile,
         )
+    elif plan.validation:
+        scoring = functools.partial(_evaluation, plan, plan.validation, device=device)
+        follow(options, parameters(plan.config.model), scoring)
     if device.ranks.is_chief and not options.dry_run:
         _print_outcome(plan)
 
@@ -56,6 +67,16 @@ def _evaluation(
     stories = data.load(source, plan.config, plan.vocabulary, plan.options.skip_bad_rows)
     evaluator = Evaluator(plan.config, plan.vocabulary, variables, device.dtype)
     return lambda: evaluator(stories, source.fingerprint)
+
+
+def _survey(plan: Plan, stories: Iterable[Story]) -> None:
+    def parts(story: Story) -> dict[str, np.ndarray]:
+        articles = np.concatenate([article.ids for article in story.articles])
+        return {"titles": story.title, "a story's articles": articles}
+
+    words, skip = plan.vocabulary, plan.options.skip_bad_rows
+    validation = data.load(plan.validation, plan.config, words, skip) if plan.validation else None
+    survey.report(stories, validation, parts, words.ids[vocabulary.UNKNOWN])
 
 
 def _log_schedule(plan: Plan) -> None:

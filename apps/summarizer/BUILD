@@ -104,6 +104,7 @@ py_library(
         ":seq2seq",
         "//shared/run",
         "//shared/run:loop",
+        "//shared/run:profile",
     ],
 )
 
@@ -368,6 +369,7 @@ py_library(
         ":seq2seq",
         "//shared:errors",
         "//shared:log",
+        "//shared/data:survey",
         "//shared/run",
         "//shared/run:description",
         "//shared/run:folder",

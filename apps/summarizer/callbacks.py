@@ -1,5 +1,6 @@
 """Calls the shared run's checkpoints, reports and signals from transformers' loop."""
 
+import contextlib
 import tempfile
 import time
 from pathlib import Path
@@ -12,11 +13,14 @@ from apps.summarizer import saving
 from apps.summarizer.evaluation import Evaluator
 from apps.summarizer.group import Group
 from apps.summarizer.seq2seq import Trainer
-from shared.run import loop
+from shared.run import loop, profile
 from shared.run.run import Run
 
-# A GPU runs ahead of Python, so its losses are read once per block of about this long.
-_BLOCK_SECONDS = 1.0
+
+def _tracer(folder: str) -> Any:
+    return torch.profiler.profile(
+        on_trace_ready=lambda trace: trace.export_chrome_trace(f"{folder}/profile.trace.json")
+    )
 
 
 class Restore(transformers.TrainerCallback):
@@ -32,6 +36,7 @@ class KeepRun(transformers.TrainerCallback):
         self._trainer, self._run, self._group, self._evaluate = trainer, run, group, evaluate
         self._losses: list[torch.Tensor] = []
         self._tokens, self._block, self._started = 0, 1, 0.0
+        self._blocks_started, self._tracing = 0, contextlib.ExitStack()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         run, step = self._run, self._run.resumed_step
@@ -48,6 +53,7 @@ class KeepRun(transformers.TrainerCallback):
         if len(self._losses) < self._block and not run.is_save_due(step):
             return
         self._record_block(step)
+        self._tracing.close()
         if run.is_save_due(step) or run.stopping:
             self._save(step)
             self._evaluate_if_due(step)
@@ -55,6 +61,9 @@ class KeepRun(transformers.TrainerCallback):
 
     def _go_on(self, control: Any) -> None:
         control.should_training_stop |= bool(self._run.stopping)
+        self._blocks_started += 1
+        if profile.is_due(self._run, self._blocks_started) and not control.should_training_stop:
+            self._tracing.enter_context(profile.traced(_tracer, self._run.options))
         self._started = time.perf_counter()
 
     def _record_block(self, end: int) -> None:
@@ -68,8 +77,9 @@ class KeepRun(transformers.TrainerCallback):
             }
             run.record(step, row, saved=step == end and bool(run.stopping))
         run.show_progress(end, row, seconds / len(losses))
+        # A GPU runs ahead of Python, so its losses are read once per block.
         if not self._trainer.device.is_cpu:
-            fitting = int(_BLOCK_SECONDS * len(losses) / seconds)
+            fitting = int(loop.BLOCK_SECONDS * len(losses) / seconds)
             self._block = max(1, min(fitting, run.options.steps_per_loop))
         self._losses, self._tokens = [], 0
 

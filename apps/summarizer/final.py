@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,13 @@ from shared.run.folder import RunFolder
 from shared.storage import files
 
 _METRICS = "metrics.json"
+
+
+def check(outputs: Sequence[str], tokenizer_files: Iterable[str]) -> None:
+    """Finds, before training, what would stop `publish` after it."""
+    names = ["README.md", "model.safetensors", pretrained.CONFIG, pretrained.GENERATION_CONFIG]
+    for output in outputs:
+        files.refuse_clashes(output, _METRICS, [*names, *tokenizer_files])
 
 
 def publish(

@@ -14,6 +14,7 @@ from apps.summarizer.device import Device
 from apps.summarizer.evaluation import Evaluator
 from apps.summarizer.group import Group
 from apps.summarizer.plan import Plan
+from shared.data import survey
 from shared.errors import UserError
 from shared.log import log
 from shared.run import loop, results
@@ -33,6 +34,7 @@ def run(plan: Plan, more_callbacks: Sequence[Any] = ()) -> None:
         if not plan.train:
             _evaluate(plan, device)
             return
+        final.check(plan.final_dirs, plan.tokenizer_files)
         with tempfile.TemporaryDirectory() as scratch:
             arguments = seq2seq.arguments(plan, device, scratch)
             ranks = Group()
@@ -83,6 +85,7 @@ def _trainer(
     plan: Plan, device: Device, arguments: Any, done: int, checkpoint: Path | None
 ) -> seq2seq.Trainer:
     model = _model(plan, checkpoint or plan.initial_model)
+    log.info("%s parameters on %s.", f"{model.num_parameters():,}", device)
     trainer = seq2seq.Trainer(model, arguments, plan, device, done)
     if checkpoint:
         trainer.add_callback(callbacks.Restore(trainer, checkpoint))
@@ -114,7 +117,13 @@ def _dry_run(
     trainer = _trainer(plan, device, arguments, min(done, plan.options.train_steps - 1), checkpoint)
     trainer.add_callback(timer := callbacks.TimeSteps(trainer, ranks))
     trainer.train()
-    if ranks.ranks.is_chief:
+    if ranks.ranks.is_chief and plan.train:
+        survey.report(
+            plan.train.table,
+            plan.validation.table if plan.validation else None,
+            lambda row: {"documents": row["input_ids"], "summaries": row["labels"]},
+            plan.tokenizer.backend.unk_token_id,
+        )
         loop.report_dry_run(timer.seconds, plan.options.train_steps - done, description)
         if not device.is_cpu:
             print(f"And {torch.cuda.max_memory_reserved() / 1e9:.1f} GB on the GPU.")

@@ -436,6 +436,7 @@ py_library(
         ":state",
         ":vocabulary",
         "//shared:devices",
+        "//shared/data:survey",
         "//shared/run:description",
         "//shared/run:folder",
         "//shared/run:loop",

@@ -8,8 +8,6 @@ A row is a prompt, a tab and a reply. A .jsonl file has chat "messages" instead.
 again resumes.
 """
 
-import sys
-
 from apps.t5 import config, original
 from shared import cli, settings
 from shared.run.options import RunOptions
@@ -37,5 +35,4 @@ if __name__ == "__main__":
     settings.define_flags(config.Devices, aliases={"model_paralellism": "model_parallelism"})
     for group in (original.Original, config.Model, config.Text, config.Training):
         settings.define_flags(group)
-    sys.argv[1:] = original.join_gpus(sys.argv[1:])
-    cli.run(main)
+    cli.run(main, original.join_gpus)

@@ -8,6 +8,7 @@ from apps.t5.job import FineTuning
 from apps.t5.mesh import Mesh
 from apps.t5.plan import Plan
 from apps.t5.state import Arrays
+from shared.data import survey
 from shared.devices import Ranks
 from shared.run import loop
 from shared.run.description import Description
@@ -52,7 +53,16 @@ def run(plan: Plan) -> None:
             config.APP, plan.settings(), config.FIXED, plan.train.fingerprint, assets, str(devices)
         )
         evaluate = (lambda: evaluator.load(job.weights())()) if plan.validation else None
-        loop.train(job, evaluate, options, described, Ranks())
+        if options.dry_run:
+            survey.report(
+                plan.train.examples,
+                plan.validation.examples if plan.validation else None,
+                lambda example: {"prompts": example.inputs, "replies": example.targets},
+                words.unknown_id,
+            )
+        loop.train(
+            job, evaluate, options, described, Ranks(), tracer=tf.profiler.experimental.Profile
+        )
     else:
         loop.follow(
             options,

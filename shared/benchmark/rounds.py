@@ -29,6 +29,11 @@ class Result:
     def rate(self, of: str = "work") -> float:
         return sum(each[of] for each in self.rounds) / sum(each["seconds"] for each in self.rounds)
 
+    def spread(self) -> tuple[float, float]:
+        """The slowest and the fastest round's rate."""
+        rates = [each["work"] / each["seconds"] for each in self.rounds]
+        return min(rates), max(rates)
+
     @property
     def peak_bytes(self) -> float:
         return self.rounds[-1]["peak_bytes"]
@@ -90,8 +95,7 @@ def print_summary(results: Mapping[str, Result], unit: str, **more: object) -> N
     trainers = {name: result for name, result in results.items() if name != "matmul"}
     print(f"{'':10}{unit + '/s':>14}{'slowest':>12}{'fastest':>12}{'peak GB':>10}")
     for name, result in trainers.items():
-        rates = [each["work"] / each["seconds"] for each in result.rounds]
-        spread = f"{min(rates):12.2f}{max(rates):12.2f}"
+        spread = "".join(f"{rate:12.2f}" for rate in result.spread())
         print(f"{name:10}{result.rate():14.2f}{spread}{result.peak_bytes / 1e9:10.2f}")
     ours = results["ours"]
     matmul = statistics.median(r["flops"] / r["seconds"] for r in results["matmul"].rounds)
@@ -104,6 +108,7 @@ def print_summary(results: Mapping[str, Result], unit: str, **more: object) -> N
         "matmul_gflops": matmul / 1e9,
         "unit": unit,
         "per_second": {name: result.rate() for name, result in trainers.items()},
+        "spread": {name: result.spread() for name, result in trainers.items()},
         "peak_bytes": {name: result.peak_bytes for name, result in trainers.items()},
     }
     print(json.dumps({**summary, **more}))

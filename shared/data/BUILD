@@ -111,3 +111,9 @@ py_library(
         "//shared:errors",
     ],
 )
+
+py_library(
+    name = "survey",
+    srcs = ["survey.py"],
+    deps = ["//shared/run:progress"],
+)

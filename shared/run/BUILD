@@ -9,9 +9,9 @@ py_library(
         ":folder",
         "//shared:errors",
         "//shared:log",
+        "//shared:usage",
         "//shared:versions",
         "//shared/storage:file",
-        "//shared/storage:files",
     ],
 )
 
@@ -35,6 +35,7 @@ py_library(
         ":description",
         ":folder",
         ":options",
+        ":profile",
         ":report",
         ":results",
         ":run",
@@ -113,4 +114,15 @@ py_library(
     name = "signals",
     srcs = ["signals.py"],
     deps = ["//shared:errors"],
+)
+
+py_library(
+    name = "profile",
+    srcs = ["profile.py"],
+    deps = [
+        ":options",
+        ":run",
+        "//shared:log",
+        "//shared/storage:files",
+    ],
 )

@@ -6,10 +6,10 @@ import os
 import shutil
 import subprocess
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from shared import versions
+from shared import usage, versions
 from shared.errors import UserError
 from shared.log import log
 from shared.run.folder import RunFolder
@@ -26,6 +26,8 @@ class Description:
     # Small files that the run keeps and that cannot change either, such as a vocabulary.
     assets: Mapping[str, bytes]
     devices: str
+    # Puts a first checkpoint into a run folder that has none, once this process owns the folder.
+    adopt: Callable[[RunFolder], None] | None = None
 
     def _identity(self) -> dict[str, Any]:
         return {
@@ -46,16 +48,18 @@ class Description:
         refuse_changes(folder, earlier["identity"], self._identity())
         for name, value in self.settings.items():
             before = earlier["settings"].get(name, value)
-            if before != value and name not in ("mode", "dry_run"):
+            if before != value and name not in ("mode", "dry_run", "profile"):
                 log.info("%s changes from %r to %r.", name, before, value)
         return earlier["id"]
 
-    def as_json(self, run_id: str) -> dict[str, Any]:
+    def as_json(self, run_id: str, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
+        earlier_flags = earlier.get("flags", []) if earlier and earlier["id"] == run_id else []
         packages = {package.name: package.version for package in importlib.metadata.distributions()}
         return versions.stamped(
             {
                 "app": self.app,
                 "id": run_id,
+                "flags": usage.remembered_flags(earlier_flags),
                 "settings": self.settings,
                 "identity": self._identity(),
                 "data_fingerprint": self.train_fingerprint,

@@ -1,5 +1,6 @@
 """The outer loop. An app gives it a Job, and everything else happens between blocks of steps."""
 
+import contextlib
 import dataclasses
 import statistics
 import time
@@ -13,7 +14,7 @@ from shared import devices
 from shared.devices import Ranks
 from shared.errors import UserError
 from shared.log import log
-from shared.run import report, results
+from shared.run import profile, report, results
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.options import RunOptions
@@ -22,7 +23,7 @@ from shared.run.run import Run, open_run
 from shared.storage import files
 
 # Long enough to hide the wait for the losses, short enough to answer a signal in time.
-_BLOCK_SECONDS = 1.0
+BLOCK_SECONDS = 1.0
 _POLL_SECONDS = 2.0
 
 
@@ -52,6 +53,7 @@ def train(
     description: Description,
     ranks: Ranks,
     tags: ExtraTags | None = None,
+    tracer: profile.Tracer | None = None,
 ) -> None:
     """Trains to `options.train_steps`. `evaluate` scores the job's weights, on the chief only."""
     if options.dry_run:
@@ -66,9 +68,13 @@ def train(
         if step and (step >= options.train_steps or not run.is_evaluated(step)):
             _evaluate_if_due(run, step, evaluate)
         run.agree()
-        block = 1
+        block, blocks_done = 1, 0
         while step < options.train_steps and not run.stopping:
-            step, block = _train_block(job, run, step, block)
+            with contextlib.ExitStack() as stack:
+                blocks_done += 1
+                if tracer and profile.is_due(run, blocks_done):
+                    stack.enter_context(profile.traced(tracer, options))
+                step, block = _train_block(job, run, step, block)
             if run.is_save_due(step) or run.stopping:
                 run.save(step, job.save)
                 _evaluate_if_due(run, step, evaluate)
@@ -100,7 +106,7 @@ def _train_block(job: Job, run: Run, done: int, most: int) -> tuple[int, int]:
         }
         run.record(number, row, saved=number == end and bool(run.stopping))
     run.show_progress(end, row, seconds / len(steps))
-    fitting = int(_BLOCK_SECONDS * len(steps) / seconds)
+    fitting = int(BLOCK_SECONDS * len(steps) / seconds)
     return end, max(1, min(fitting, 4 * most, run.options.steps_per_loop))
 
 

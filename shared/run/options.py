@@ -41,6 +41,7 @@ class RunOptions:
     )
     skip_bad_rows: bool = setting(False, "Count and skip unreadable rows instead of stopping.")
     dry_run: bool = setting(False, "Check everything, time a few steps, and keep nothing.")
+    profile: bool = setting(False, "Trace a few steps into summaries/.")
 
     @property
     def trains(self) -> bool:
@@ -65,6 +66,7 @@ _NOT_INHERITED = {
     "mode",
     "model_dir",
     "dry_run",
+    "profile",
     "distribution_strategy",
     "tpu",
     "xla",

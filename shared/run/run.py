@@ -61,12 +61,15 @@ class Run:
                 description.check_against(self.folder)
             stack.enter_context(ownership.file_lock(Path(model_dir), model_dir))
             run_id = description.check_against(self.folder)
+        described = description.as_json(run_id, self.folder.description())
+        if description.adopt and not self.folder.checkpoints.has_committed():
+            files.write_json(self.folder.file(DESCRIPTION), described)
+            description.adopt(self.folder)
         self.resumed_step = self._saved_step = self.folder.checkpoints.newest() or 0
 
         self.folder.checkpoints.clear_unfinished()
         for name, content in description.assets.items():
             files.write_bytes(self.folder.file(name), content)
-        described = description.as_json(run_id)
         files.write_json(self.folder.file(DESCRIPTION), described)
         results.forget_evaluations_after(self.folder, self.resumed_step)
         if self._uploader:

@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from shared.storage.file import File, crc32c_of_file
 
 # Names a file that is built into the program, by its path in the repository.
 EMBEDDED = "embedded:"
+# Without this mark, a copy that was cut short would look like files of the user's.
+_COPYING = ".copying"
 
 
 def resolve(path: str) -> str:
@@ -98,6 +100,13 @@ def check_writable(folder: str) -> None:
         raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
+def refuse_clashes(folder: str, last: str, names: Iterable[str]) -> None:
+    """As `output_folder` will, for a caller who would rather know before the work."""
+    present = find(folder).keys()
+    if not {last, _COPYING} & present and (clashes := set(names) & present):
+        raise UserError(f"{folder} already holds {min(clashes)}. Choose another folder.")
+
+
 @contextlib.contextmanager
 def output_folder(folder: str, last: str) -> Iterator[Path]:
     """Gives a scratch folder, and copies it to `folder` if the block succeeds.
@@ -108,16 +117,13 @@ def output_folder(folder: str, last: str) -> Iterator[Path]:
     check_writable(folder)
     with tempfile.TemporaryDirectory() as scratch:
         yield Path(scratch)
-        made, present = find(scratch), find(folder)
-        # Without it, a copy that was cut short would look like files of the user's.
-        copying = ".copying"
-        if not {last, copying} & present.keys() and (clashes := made.keys() & present.keys()):
-            raise UserError(f"{folder} already holds {min(clashes)}. Choose another folder.")
-        write_bytes(join(folder, copying), b"copying\n")
+        made = find(scratch)
+        refuse_clashes(folder, last, made)
+        write_bytes(join(folder, _COPYING), b"copying\n")
         remove(join(folder, last))
         for name in sorted(made, key=lambda name: name == last):
             put(Path(made[name].path), join(folder, name))
-        remove(join(folder, copying))
+        remove(join(folder, _COPYING))
 
 
 def _patterns(patterns: str) -> list[str]:

@@ -27,6 +27,7 @@ py_library(
         "//shared/data:packing",
         "//shared/run:loop",
         "//shared/run:options",
+        "//shared/run:results",
     ],
 )
 

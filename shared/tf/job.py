@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -15,8 +15,10 @@ from shared.data.feed import Feed, batched
 from shared.data.packing import Capacity
 from shared.errors import UserError
 from shared.log import log
+from shared.run import loop
 from shared.run.loop import StepResult
 from shared.run.options import RunOptions
+from shared.run.results import Evaluation
 from shared.tf import weights
 from shared.tf.layers import Dropout
 from shared.tf.optimizers import Optimizer
@@ -182,3 +184,18 @@ class TrainingJob(Generic[T]):
                 "The device is out of memory. Halve the batch size and double "
                 "--gradient_accumulation_steps: the updates stay the same."
             ) from error
+
+
+def follow(
+    options: RunOptions,
+    parameters: Parameters,
+    evaluation: Callable[[Variables], Callable[[], Evaluation]],
+) -> None:
+    """--mode=eval. `evaluation` makes what scores the variables that it is given."""
+    variables, name = weights.zeros(parameters), weights.MODEL_FILE
+    loop.follow(
+        options,
+        lambda folder: weights.load(variables, folder / name),
+        evaluation(variables),
+        only=name,
+    )

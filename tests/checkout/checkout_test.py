@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -34,7 +36,11 @@ class Clone:
 
     def start(self, command):
         return subprocess.Popen(
-            command.split(), start_new_session=True, stdout=subprocess.PIPE, **self._options
+            command.split() if isinstance(command, str) else command,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            stdout=subprocess.PIPE,
+            **self._options,
         )
 
     def run(self, command):
@@ -114,3 +120,35 @@ def test_a_sixth_app_keeps_the_promises(scratch):
     scratch.run("tools/bazel test //apps/sixth/tests:promises_test //apps/sixth/tests:image_test")
     shutil.rmtree(scratch.folder / "apps/sixth")
     scratch.run("git checkout .")
+
+
+def shell_blocks(page):
+    return re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("app", sorted(path.name for path in (SOURCE / "apps").iterdir()))
+def test_an_apps_readme_starts_with_commands_that_work(scratch, app):
+    scratch.run(
+        [
+            "bash",
+            "-euo",
+            "pipefail",
+            "-c",
+            shell_blocks(scratch.folder / f"apps/{app}/README.md")[0],
+        ]
+    )
+
+
+def test_the_docs_commands_have_real_flags(scratch):
+    """These need users' own data, so only their flags are checked."""
+    pages = [*scratch.folder.glob("apps/*/README.md"), *scratch.folder.glob("docs/*.md")]
+    text = "\n".join(block for page in pages for block in shell_blocks(page)).replace("\\\n", "")
+    commands = re.findall(
+        r"^tools/bazel run (//apps/\w+:(?!launch)\w+) -- (.*)", text, re.MULTILINE
+    )
+    assert len(commands) > 20
+    for target, typed in commands:
+        flags = [
+            word for word in shlex.split(typed, comments=True) if word not in ("FLAGS", "$data")
+        ]
+        scratch.run(["tools/bazel", "run", target, "--", "--only_check_args", *flags])

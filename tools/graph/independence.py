@@ -1,7 +1,6 @@
 """The rules that let a team own its app."""
 
 import ast
-import functools
 import re
 import sys
 from collections.abc import Iterator
@@ -22,7 +21,6 @@ _PACKAGES = {
 _PYTHON_RULES = ("py_library", "py_binary", "_pytest_test")
 
 
-@functools.cache
 def _imports(source: Path) -> set[str]:
     found: set[str] = set()
     for node in ast.walk(ast.parse(source.read_text())):

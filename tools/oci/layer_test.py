@@ -11,7 +11,7 @@ def environment(folder, shebang):
     site = folder / "venv/lib/python3.11/site-packages"
     for name, text in {
         site / "tool.py": "NAMES = {'a', 'b'}\n",
-        site / "template.py": "{{ not Python }}\n",
+        site / "template.py": "{% no Python %}\n",
         site / "__pycache__/tool.cpython-311.pyc": str(folder),
         site / "tool.dist-info/uv_cache.json": str(folder),
         site

@@ -29,10 +29,13 @@ def lock_pypi(source: Path, upgrade: bool) -> None:
     command = [
         f"{os.environ['TRAINYARD_TOOLCHAIN']}/bazel/bin/uv",
         *("pip", "compile", source.name, "--output-file", source.with_suffix(".lock").name),
-        *("--quiet", "--no-config", "--no-header", "--generate-hashes", "--no-strip-extras"),
+        *("--quiet", "--no-header", "--generate-hashes", "--no-strip-extras"),
         *("--python", str(_python(source))),
         *("--python-platform", f"x86_64-manylinux_{GLIBC.replace('.', '_')}"),
     ]
+    command.append(
+        "--config-file=uv.toml" if source.with_name("uv.toml").exists() else "--no-config"
+    )
     if (source.parent / "overrides.txt").exists():
         command += ["--overrides", "overrides.txt"]
     if source.name == "cuda.in":

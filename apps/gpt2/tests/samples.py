@@ -34,7 +34,7 @@ def lines(count=300):
 def write_text(path, count=300):
     path.parent.mkdir(parents=True, exist_ok=True)
     ends = ["\n\n" if number % 10 == 9 else "\n" for number in range(count)]
-    path.write_text("".join(map(str.__add__, lines(count), ends)))
+    path.write_text("".join(map(str.__add__, lines(count), ends, strict=True)))
     return path
 
 

@@ -195,3 +195,12 @@ def test_mistakes_are_named_before_anything_is_written(data, tmp_path, typed, me
 def test_the_demo_learns(tmp_path):
     samples.train(model_dir=str(tmp_path))
     assert samples.metrics(tmp_path)["eval_rougeL"] > 80
+
+
+def test_an_output_folder_with_other_files_is_refused_before_training(data, tmp_path):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/README.md").write_text("Mine.")
+    places = {"model_dir": str(tmp_path / "run"), "gcs_output": str(tmp_path / "theirs")}
+    with pytest.raises(UserError, match="already holds README.md"):
+        samples.train(**data, preset="demo", **places)
+    assert not list(tmp_path.rglob("checkpoint-*"))

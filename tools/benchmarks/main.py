@@ -1,0 +1,61 @@
+"""Runs each app's :benchmark, one after the other, and prints one table."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from tools.benchmarks import table
+
+# For each app, the flags of a full run and of a quick one.
+_FLAGS = {
+    "nhnet": ("--rounds=3 --steps=2", "--rounds=2 --steps=1"),
+    "gpt2": ("--rounds=3 --steps=2", "--rounds=2 --steps=1"),
+    "deberta": ("--rounds=3 --steps=1", "--rounds=2 --steps=1"),
+    "t5": ("--rounds=2", "--rounds=1 --batch_size=1"),
+    "summarizer": ("--rounds=2", "--rounds=2 --steps=1 --job_steps=0"),
+}
+
+
+def _run(app: str, flags: list[str]) -> dict[str, Any]:
+    print(f"== {app}", file=sys.stderr)
+    bazel = Path(os.environ["BUILD_WORKSPACE_DIRECTORY"], "tools/bazel")
+    command = [str(bazel), "run", f"//apps/{app}:benchmark", "--", *flags]
+    done = subprocess.run(command, cwd=bazel.parents[1], stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(f"The benchmark of {app} failed.")
+    print(done.stdout, file=sys.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def main() -> None:
+    os.chdir(os.environ["TYPED_IN"])
+    parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
+    parser.add_argument("apps", nargs="*", choices=list(_FLAGS), help="default: all")
+    parser.add_argument("--quick", action="store_true", help="fewer rounds, no whole job")
+    parser.add_argument(
+        "--data", action="append", default=[], metavar="APP=FILE", help="default: its demo's"
+    )
+    parser.add_argument("--flag", action="append", default=[], metavar="APP=NAME=VALUE")
+    parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")
+    options = parser.parse_args()
+    more: dict[str, list[str]] = {app: [] for app in _FLAGS}
+    for given, is_data in [*((d, True) for d in options.data), *((f, False) for f in options.flag)]:
+        app, _, value = given.partition("=")
+        if app not in more or not value:
+            parser.error(f"{given} must start with an app's name and =")
+        more[app].append(f"--train_data={Path(value).absolute()}" if is_data else f"--{value}")
+    results = {
+        app: _run(app, [*_FLAGS[app][options.quick].split(), "--warmup_steps=1", *more[app]])
+        for app in options.apps or _FLAGS
+    }
+    print(table.markdown(results))
+    if options.chart:
+        table.draw(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()
