@@ -36,11 +36,13 @@ def read(path, content, skip=False, compression=""):
             "\ufeffPrompt\tReply\r\n\r\n" + CLEAN.replace("\n", "\r\n\t\r\n").rstrip("\r\n"),
             "",
         ),
+        ("a.tsv", 'My chats\t\t\ninput\ttarget\t\n"a ""heron"""\tthe café\t\n\ta\nFox /b a\t', ""),
+        ("a.tsv", "reply\tprompt\n" + "".join(f"{b}\t{a}\n" for a, b in PAIRS), ""),
         ("a.tsv.GZ", gzip.compress(CLEAN.encode()), ""),
         ("train-0", gzip.compress(CLEAN.encode()), "GZIP"),
         ("train-0", zlib.compress(CLEAN.encode()), "ZLIB"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_saved_file_reads_like_the_clean_one(tmp_path, name, content, compression):
     assert read(tmp_path / name, content, compression=compression) == PAIRS
