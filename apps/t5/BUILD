@@ -136,6 +136,7 @@ py_library(
     srcs = ["conversations.py"],
     deps = [
         ":config",
+        ":tsv",
         "//shared/data:rows",
         "//shared/data:text",
         "//shared/storage:file",
@@ -459,4 +460,14 @@ py_library(
     name = "parameters",
     srcs = ["parameters.py"],
     deps = [":config"],
+)
+
+py_library(
+    name = "tsv",
+    srcs = ["tsv.py"],
+    deps = [
+        "//shared/data:rows",
+        "//shared/data:text",
+        "//shared/storage:file",
+    ],
 )

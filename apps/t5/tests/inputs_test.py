@@ -38,11 +38,13 @@ def read(path, content, skip=False, compression=""):
         ),
         ("a.tsv", 'My chats\t\t\ninput\ttarget\t\n"a ""heron"""\tthe café\t\n\ta\nFox /b a\t', ""),
         ("a.tsv", "reply\tprompt\n" + "".join(f"{b}\t{a}\n" for a, b in PAIRS), ""),
+        ("a.tsv", "id\tprompt\treply\n" + "".join(f"7\t{a}\t{b}\t\n" for a, b in PAIRS), ""),
+        ("a.tsv", '"prompt"\t"reply"\n"a ""heron"""\t"the café"\n""\t"a"\n"Fox /b a"\t""', ""),
         ("a.tsv.GZ", gzip.compress(CLEAN.encode()), ""),
         ("train-0", gzip.compress(CLEAN.encode()), "GZIP"),
         ("train-0", zlib.compress(CLEAN.encode()), "ZLIB"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_saved_file_reads_like_the_clean_one(tmp_path, name, content, compression):
     assert read(tmp_path / name, content, compression=compression) == PAIRS
