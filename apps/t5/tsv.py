@@ -19,16 +19,16 @@ _QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
 class _Columns(NamedTuple):
     prompt: int = 0
     reply: int = 1
-    count: int = 2
+    width: int = 2
     # A quoted header shows that every cell is quoted.
     all_quoted: bool = False
 
     def pick(self, line: str) -> tuple[str, str]:
         cells = line.split("\t")
         # Spreadsheets add tabs for empty columns.
-        if len(cells) < self.count or any(cells[self.count :]):
-            layout = "the header has" if self.count > 2 else "a prompt and a reply take"
-            raise BadRow(f"{len(cells) - 1 or 'no'} tabs, but {layout} {self.count - 1}")
+        if len(cells) < self.width or any(cells[self.width :]):
+            layout = "the header has" if self.width > 2 else "a prompt and a reply take"
+            raise BadRow(f"{len(cells) - 1 or 'no'} tabs, but {layout} {self.width - 1}")
         return self._text(cells[self.prompt]), self._text(cells[self.reply])
 
     def _text(self, cell: str) -> str:
