@@ -275,6 +275,10 @@ def open_run(
             raise
         # A launcher ends all ranks when one exits, so none leaves before the upload is done.
         ranks.maximum([0])
+        # The first rank through a barrier may exit while another still reads from it, and so fail
+        # that one's barrier. After this second one, that no longer matters.
+        with contextlib.suppress(Exception):
+            ranks.maximum([0])
     if run.stopping:
         log.info("Stopped at step %d. The same command resumes from there.", run._saved_step)
         raise Interrupted(run.stopping)

@@ -55,6 +55,7 @@ py_test(
         "//apps/gpt2:parameters",
         "//apps/gpt2:sampling",
         "//apps/gpt2:task",
+        "//shared:devices",
         "//shared/data:packing",
         "//shared/run:options",
         "//shared/tf:job",

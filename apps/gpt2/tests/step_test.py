@@ -14,6 +14,7 @@ from apps.gpt2.model import Network
 from apps.gpt2.parameters import parameters
 from apps.gpt2.task import NextTokenTask
 from apps.gpt2.tests import samples
+from shared import devices
 from shared.data import packing
 from shared.run.options import RunOptions
 from shared.tf import layers, runtime, weights
@@ -110,6 +111,13 @@ def test_clipping_keeps_the_direction(plain):
 def test_half_precision_stays_near(plain, dtype):
     loss, moved = update(dataclasses.replace(ONE, dtype=dtype))
     assert loss == pytest.approx(plain[0], rel=0.01)
+    half, full = (
+        flat(update(dataclasses.replace(ONE, dtype=each), activation="gelu")[1])
+        for each in (dtype, tf.float32)
+    )
+    assert np.linalg.norm(half - full) < 0.05 * np.linalg.norm(full)
+    if dtype == tf.bfloat16 and not devices.cpu_has_bfloat16():
+        pytest.skip("Emulated products are half as exact, which flips more of ReLU's gates.")
     assert np.linalg.norm(flat(moved) - flat(plain[1])) < 0.1 * np.linalg.norm(flat(plain[1]))
 
 
