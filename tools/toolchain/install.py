@@ -90,7 +90,7 @@ def install_environment(toolchain: Path, folder: Path, options: argparse.Namespa
     def uv(*arguments: str | Path, **variables: str) -> None:
         command = [toolchain / "bazel/bin/uv", "--quiet", "--no-config", *arguments]
         defaults = {"UV_NATIVE_TLS": "1", "UV_CACHE_DIR": str(toolchain.parent / "pypi-packages")}
-        subprocess.run(command, check=True, env={**defaults, **os.environ, **variables})
+        subprocess.run(command, check=True, cwd=folder, env={**defaults, **os.environ, **variables})
 
     def install(entries: list[str], *more: str | Path, **variables: str) -> None:
         (folder / "requirements.txt").write_text("\n".join(entries))
@@ -107,8 +107,10 @@ def install_environment(toolchain: Path, folder: Path, options: argparse.Namespa
     entries = re.split(r"\n(?=\w)", "".join(lock.read_text() for lock in options.lock))
     compiled = [entry for entry in entries if entry.split("==")[0] in options.compile]
     others = [entry for entry in entries if entry not in compiled]
-    # Packages that ship only as source are built with locked tools too.
-    install(others, "--build-constraints", HERE / "build_tools.lock")
+    # Packages that ship only as source are built with locked tools too. uv would split a path to
+    # that lock at its spaces.
+    shutil.copy(HERE / "build_tools.lock", folder)
+    install(others, "--build-constraints", "build_tools.lock")
     if compiled:
         programs, wrappers = folder / "conda/bin", folder / "compilers"
         wrappers.mkdir()
