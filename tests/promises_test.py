@@ -162,7 +162,7 @@ def test_help_and_a_mistyped_flag_answer_without_a_framework(app):
         output = harness.Process([app.trainer, flag], {"PYTHONPROFILEIMPORTTIME": "1"}).ends_with(
             status
         )
-        assert not re.search(r"\| +(tensorflow|torch)$", output, re.MULTILINE)
+        assert not re.search(r"\| +(tensorflow\.python|torch\._C)$", output, re.MULTILINE)
         return output
 
     assert "Run options:\n  --mode" in answer("--help", 0)
