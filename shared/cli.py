@@ -63,6 +63,11 @@ def run(main: Callable[[], None], respell: Callable[[list[str]], list[str]] = li
         _die_of(signal.SIGPIPE)
     except UserError as error:
         _fail(str(error))
+    except MemoryError:
+        _fail(
+            "This machine is out of memory. Halve the batch size. In training, doubling "
+            "--gradient_accumulation_steps then gives the same updates."
+        )
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _fail(

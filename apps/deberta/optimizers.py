@@ -8,14 +8,9 @@ from apps.deberta.config import Training
 from shared.tf import weights
 from shared.tf.optimizers import AdamW, Optimizer
 from shared.tf.step import Gradients
-from shared.tf.weights import Variables
+from shared.tf.weights import Variables, assign
 
 _EPSILON = 1e-6
-
-
-def _assign(variable: tf.Variable, value: tf.Tensor) -> tf.Tensor:
-    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
-    return value
 
 
 class Lamb:
@@ -33,8 +28,8 @@ class Lamb:
         correction = root / (1 - beta1**update)
         for name, gradient in gradients.items():
             weight, m, v = self._variables[name], self.slots["m"][name], self.slots["v"][name]
-            mean = _assign(m, m * beta1 + gradient * (1 - beta1))
-            square = _assign(v, v * beta2 + tf.square(gradient) * (1 - beta2))
+            mean = assign(m, m * beta1 + gradient * (1 - beta1))
+            square = assign(v, v * beta2 + tf.square(gradient) * (1 - beta2))
             direction = mean / (tf.sqrt(square) + _EPSILON * root) * correction
             is_matrix, ratio = weight.shape.rank > 1, 1.0
             if is_matrix:
@@ -59,7 +54,7 @@ class Recording:
 
     def apply(self, gradients: Gradients, learning_rate: tf.Tensor, update: tf.Tensor) -> None:
         for block, names in self._blocks.items():
-            _assign(self.norms[block], tf.linalg.global_norm([gradients[name] for name in names]))
+            assign(self.norms[block], tf.linalg.global_norm([gradients[name] for name in names]))
         self._optimizer.apply(gradients, learning_rate, update)
 
 

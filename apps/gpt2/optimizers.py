@@ -6,7 +6,7 @@ from apps.gpt2.config import Training
 from shared.tf import weights
 from shared.tf.optimizers import Adam, AdamW, Optimizer, decay
 from shared.tf.step import Gradients
-from shared.tf.weights import Variables
+from shared.tf.weights import Variables, assign
 
 _KERAS_EPSILON = 1e-7
 
@@ -46,7 +46,7 @@ class Muon:
         for name, matrix in self._matrices.items():
             slot = self.slots["momentum"][name]
             total = slot * momentum + gradients[name]
-            tf.raw_ops.AssignVariableOp(resource=slot.handle, value=total)
+            assign(slot, total)
             if self._training.weight_decay:
                 decay(matrix, learning_rate * self._training.weight_decay)
             tf.raw_ops.ResourceApplyGradientDescent(
@@ -77,7 +77,7 @@ class RmsProp:
         for name, gradient in gradients.items():
             slot = self.slots["v"][name]
             mean_square = 0.9 * slot + 0.1 * tf.square(gradient)
-            tf.raw_ops.AssignVariableOp(resource=slot.handle, value=mean_square)
+            assign(slot, mean_square)
             tf.raw_ops.ResourceApplyGradientDescent(
                 var=self._variables[name].handle,
                 alpha=learning_rate,

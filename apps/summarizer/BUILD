@@ -91,7 +91,10 @@ py_binary(
 py_library(
     name = "batching",
     srcs = ["batching.py"],
-    deps = ["//shared/data:packing"],
+    deps = [
+        "//shared/data:packing",
+        "//shared/data:shuffle",
+    ],
 )
 
 py_library(

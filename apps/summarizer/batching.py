@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from shared.data.packing import round_up
+from shared.data.shuffle import permutation
 
 IGNORED = -100
 Tensors = dict[str, torch.Tensor]
@@ -42,10 +43,7 @@ class Order:
         return _permutation(self.examples, self.seed, epoch)[start:][: self.per_update].tolist()
 
 
-@functools.lru_cache(maxsize=1)
-def _permutation(size: int, seed: int, epoch: int) -> np.ndarray:
-    # NumPy promises that RandomState's stream never changes, so a run survives an upgrade.
-    return np.random.RandomState([seed, epoch]).permutation(size)
+_permutation = functools.lru_cache(maxsize=1)(permutation)
 
 
 @dataclasses.dataclass(frozen=True)

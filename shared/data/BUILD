@@ -8,6 +8,7 @@ py_library(
     deps = [
         ":fingerprint",
         ":rows",
+        ":shuffle",
         ":tfrecord",
         "//shared:errors",
         "//shared/storage:cache",
@@ -116,4 +117,9 @@ py_library(
     name = "survey",
     srcs = ["survey.py"],
     deps = ["//shared/run:progress"],
+)
+
+py_library(
+    name = "shuffle",
+    srcs = ["shuffle.py"],
 )

@@ -17,6 +17,7 @@ import numpy as np
 
 from shared.data import fingerprint, tfrecord
 from shared.data.rows import BadRow, RowCheck, report_left_out
+from shared.data.shuffle import permutation
 from shared.errors import UserError
 from shared.storage import cache, disk, files
 from shared.storage.file import File
@@ -132,7 +133,7 @@ class RecordDataset(Generic[T]):
 
     def _windows(self, seed: int, epoch: int, window_shards: int) -> list[list[File]]:
         windows: list[list[File]] = [[]]
-        for index in _permutation(len(self._shards), seed, epoch):
+        for index in permutation(len(self._shards), seed, epoch):
             shard, window = self._shards[index], windows[-1]
             full = sum(file.size for file in window) + shard.size > _WINDOW_BYTES
             if window and (full or len(window) == window_shards):
@@ -150,7 +151,7 @@ class RecordDataset(Generic[T]):
                 with contextlib.ExitStack() as stack:
                     shards = [self._open(file, stack) for file in windows[number]]
                     ends = np.cumsum([len(shard.spans) for shard in shards])
-                    order = _permutation(int(ends[-1]), seed, epoch, number + 1)
+                    order = permutation(int(ends[-1]), seed, epoch, number + 1)
                     found += len(order)
                     for offset in range(first_offset, len(order)):
                         if offset == len(order) // 2 and number + 1 < len(windows):
@@ -171,11 +172,6 @@ class InFileOrder(RecordDataset[T]):
     def shuffled(self, seed: int, position: Position) -> Iterator[tuple[T, Position]]:
         while True:
             yield from ((example, position) for example in self)
-
-
-def _permutation(size: int, *seed: int) -> np.ndarray:
-    # NumPy promises that RandomState's stream never changes, so a run survives an upgrade.
-    return np.random.RandomState(seed).permutation(size)
 
 
 def _download_ahead(window: Sequence[File]) -> None:

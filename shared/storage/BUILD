@@ -10,6 +10,7 @@ py_library(
         ":file",
         ":files",
         ":gcs",
+        "//shared:log",
     ],
 )
 

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from shared.log import log
 from shared.storage import disk, files, gcs
 from shared.storage.file import File, crc32c_of_file
 
 _DEFAULT_LIMIT_GB = 20
+_WORTH_ANNOUNCING_BYTES = 100_000_000
 
 
 def folder(purpose: str) -> Path:
@@ -53,6 +55,8 @@ def local_folder(objects: Mapping[str, File]) -> Path:
         for name, file in objects.items():
             copy = entry / name
             if not copy.is_file() or crc32c_of_file(copy) != file.crc32c:
+                if file.size >= _WORTH_ANNOUNCING_BYTES:
+                    log.info("Downloading %s (%.0f MB).", file.path, file.size / 1e6)
                 gcs.get(file.path, copy)
         return entry
 

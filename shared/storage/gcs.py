@@ -153,7 +153,14 @@ def glob(pattern: str) -> list[File]:
 
 
 def _confirm(crc32c: str, path: str, client: Any) -> None:
-    if _file(client.info(path)).crc32c != crc32c:
+    info = client.info(path)
+    if _file(info).crc32c != crc32c:
+        # Such an object is unpacked on its way, and its checksum is that of the packed bytes.
+        if info.get("contentEncoding") == "gzip":
+            raise UserError(
+                f"{path} is stored with Content-Encoding: gzip, so its download cannot be "
+                "verified. Upload it again without that, as it is or as a .gz file."
+            )
         raise _Garbled("the checksum differs after the transfer")
 
 

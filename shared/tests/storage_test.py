@@ -175,3 +175,16 @@ def test_of_two_claims_on_one_number_the_later_fails(bucket, proxy, tmp_path):
     proxy.fault = rival_comes_first
     with pytest.raises(UserError, match="Another trainer is running"):
         lease(bucket, tmp_path / "a").acquire()
+
+
+def test_an_object_that_is_unpacked_in_transit_is_named_and_not_retried(monkeypatch):
+    class Client:
+        def cat_file(self, path):
+            return b"unpacked"
+
+        def info(self, path):
+            return {"name": "a/b", "size": 1, "crc32c": "AAAAAA==", "contentEncoding": "gzip"}
+
+    monkeypatch.setattr(gcs, "_client", Client)
+    with pytest.raises(UserError, match="stored with Content-Encoding: gzip"):
+        gcs.read_bytes("gs://a/b")

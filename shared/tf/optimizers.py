@@ -5,7 +5,7 @@ from typing import Protocol
 import tensorflow as tf
 
 from shared.tf import weights
-from shared.tf.weights import Variables
+from shared.tf.weights import Variables, assign
 
 
 class Optimizer(Protocol):
@@ -46,7 +46,7 @@ class Adam:
 
 def decay(variable: tf.Variable, share: tf.Tensor) -> None:
     """Takes `share` of each weight away."""
-    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=variable * (1 - share))
+    assign(variable, variable * (1 - share))
 
 
 class AdamW(Adam):

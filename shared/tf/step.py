@@ -9,7 +9,7 @@ import tensorflow as tf
 from shared.tf.layers import Dropout
 from shared.tf.optimizers import Optimizer
 from shared.tf.runtime import Runtime, Sums
-from shared.tf.weights import Variables, Weights
+from shared.tf.weights import Variables, Weights, assign
 
 # The sum, not the mean, of a batch's losses. A vector has several, whose gradients are added.
 Loss = Callable[[Weights, Any, Dropout], tf.Tensor]
@@ -138,7 +138,7 @@ class Step:
             (good, streak % _UPDATES_BEFORE_DOUBLING),
         )
         for variable, value in updates:
-            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+            assign(variable, value)
 
     def gradients(self, rounds: Sequence[Sequence[MicroBatch]]) -> Any:
         """Each replica's summed loss and gradients. A round has a micro-batch per local replica."""

@@ -101,3 +101,9 @@ def load(variables: Variables, path: Path) -> None:
             raise UserError(f"{path} lacks the weight {min(missing)}.")
         for name, variable in variables.items():
             variable.assign(stored.get_tensor(name))
+
+
+def assign(variable: tf.Variable, value: tf.Tensor) -> tf.Tensor:
+    """Sets this replica's copy alone, since every replica has the same value. Returns it."""
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+    return value

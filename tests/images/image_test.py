@@ -131,3 +131,19 @@ def test_a_compiler_that_is_there_works(inside, root, tmp_path):
         pytest.skip("This app compiles nothing as it runs.")
     (tmp_path / "a.cc").write_text("#include <iostream>\nint main() { std::cout << 6 * 7; }")
     assert inside("sh", "-c", "g++ a.cc && ./a.out") == "42"
+
+
+def test_dockers_reader_finds_the_same_settings(layout, settings, tmp_path):
+    """skopeo reads an archive's manifest.json as `docker load` does."""
+    run("tar", "-cf", tmp_path / "image.tar", "-C", layout, ".")
+    try:
+        found = run(
+            "skopeo",
+            "--insecure-policy",
+            "inspect",
+            "--config",
+            f"docker-archive:{tmp_path}/image.tar",
+        )
+    finally:
+        (tmp_path / "image.tar").unlink()
+    assert json.loads(found)["config"] == settings

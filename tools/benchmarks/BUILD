@@ -4,7 +4,10 @@ py_binary(
     name = "main",
     env = "@charts_env",
     main = "main.py",
-    deps = [":table"],
+    deps = [
+        ":commands",
+        ":table",
+    ],
 )
 
 py_test(
@@ -17,4 +20,9 @@ py_test(
 py_library(
     name = "table",
     srcs = ["table.py"],
+)
+
+py_library(
+    name = "commands",
+    srcs = ["commands.py"],
 )

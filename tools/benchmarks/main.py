@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tools.benchmarks import table
+from tools.benchmarks import commands, table
 
 # For each app, the flags of a full run and of a quick one.
 _FLAGS = {
@@ -40,6 +40,7 @@ def main() -> None:
         "--data", action="append", default=[], metavar="APP=FILE", help="default: its demo's"
     )
     parser.add_argument("--flag", action="append", default=[], metavar="APP=NAME=VALUE")
+    parser.add_argument("--commands", action="store_true", help="time each command instead")
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")
     options = parser.parse_args()
     more: dict[str, list[str]] = {app: [] for app in _FLAGS}
@@ -48,6 +49,9 @@ def main() -> None:
         if app not in more or not value:
             parser.error(f"{given} must start with an app's name and =")
         more[app].append(f"--train_data={Path(value).absolute()}" if is_data else f"--{value}")
+    if options.commands:
+        print(commands.markdown({app: more[app] for app in options.apps or _FLAGS}))
+        return
     results = {
         app: _run(app, [*_FLAGS[app][options.quick].split(), "--warmup_steps=1", *more[app]])
         for app in options.apps or _FLAGS

@@ -88,7 +88,10 @@ def write(
         "oci-layout": {"imageLayoutVersion": "1.0.0"},
         "index.json": {
             "schemaVersion": 2,
-            "manifests": [blob("manifest.v1+json", listed) | {"annotations": names}],
+            "mediaType": f"{_MEDIA}index.v1+json",
+            "manifests": [
+                blob("manifest.v1+json", listed) | {"annotations": names, "platform": platform}
+            ],
         },
         # What `docker load` reads, unless it keeps its images in containerd.
         "manifest.json": [

@@ -12,16 +12,13 @@ def _install(repository, what, lock, flags):
     toolchain = repository.getenv("TRAINYARD_TOOLCHAIN") or fail("Run Bazel as tools/bazel.")
     installer = repository.path(repository.attr._installer)
     command = [toolchain + "/python/bin/python3", "-I", installer, what, toolchain] + flags
-    repository.report_progress("Installing the packages of %s (once)" % lock)
-    result = repository.execute(command, timeout = 3600)
-    if result.return_code:
-        fail("Could not install %s:\n%s" % (lock, result.stderr))
 
     # The one file that Bazel tracks, which keeps runfiles small. It holds the environment's
     # path, and that path changes whenever a lock does.
-    folder = result.stdout.strip()
-    repository.watch(folder + "/installed")
-    repository.file("location", folder, executable = False)
+    command += ["--location", repository.path("location")]
+    if repository.execute(command, timeout = 3600, quiet = False).return_code:
+        fail("Could not install %s." % lock)
+    repository.watch(repository.read("location") + "/installed")
     repository.file("BUILD", """filegroup(
     name = "%s",
     srcs = ["location"],

@@ -141,6 +141,7 @@ def main() -> None:
     parser.add_argument("toolchain", type=Path)
     parser.add_argument("--lock", type=Path, action="append", default=[])
     parser.add_argument("--conda_lock", type=Path)
+    parser.add_argument("--location", type=Path, help="gets the path of what was installed")
     parser.add_argument("--python_lock", type=Path)
     parser.add_argument("--used_at", help="of image_files: their path in the image")
     parser.add_argument("--patch", type=Path, action="append", default=[])
@@ -160,6 +161,8 @@ def main() -> None:
     folder = toolchain / "environments" / hashlib.sha256(recipe).hexdigest()[:16]
 
     def fill() -> None:
+        lock = (options.lock or [options.conda_lock])[0]
+        print(f"Installing the packages of {lock.parent.name}/{lock.name} (once).", file=sys.stderr)
         if options.what == "image_files":
             install_conda(toolchain, options.conda_lock, folder / "conda", options.used_at)
         else:
@@ -169,7 +172,7 @@ def main() -> None:
         install_once(folder, fill)
     except subprocess.CalledProcessError:
         sys.exit("The installer's own words are above. The next run starts this set-up again.")
-    print(folder)
+    options.location.write_text(str(folder))
 
 
 if __name__ == "__main__":
