@@ -152,3 +152,13 @@ def test_the_docs_commands_have_real_flags(scratch):
             word for word in shlex.split(typed, comments=True) if word not in ("FLAGS", "$data")
         ]
         scratch.run(["tools/bazel", "run", target, "--", "--only_check_args", *flags])
+
+
+@pytest.mark.parametrize("app", sorted(path.parent.name for path in SOURCE.glob("apps/*/cuda.in")))
+def test_the_cuda_variant_trains_on_a_cpu(scratch, app):
+    trainer = f"tools/bazel run --config=cuda //apps/{app}:trainer --"
+    scratch.run(
+        f"env CUDA_VISIBLE_DEVICES=-1 {trainer} --train_steps=2 --model_dir=runs/cuda-{app}"
+    )
+    described = json.loads((scratch.folder / f"runs/cuda-{app}/run.json").read_text())
+    assert "nvidia-cudnn-cu12" in described["packages"]

@@ -26,7 +26,8 @@ def browser():
         "ssl_port": 9,
     }.items():
         options.set_preference(f"network.proxy.{name}", value)
-    service = webdriver.FirefoxService(shutil.which("geckodriver"))
+    libraries = {"LD_LIBRARY_PATH": str(Path(shutil.which("firefox")).parents[1] / "lib")}
+    service = webdriver.FirefoxService(shutil.which("geckodriver"), env={**os.environ, **libraries})
     with webdriver.Firefox(options, service) as driver:
         yield driver
 

@@ -105,7 +105,9 @@ def package_list(locks: Iterable[str]) -> bytes:
         if lock.name.endswith(".conda.lock"):
             found = [(p["name"], p["version"], [p["sha256"]]) for p in json.loads(lock.read_text())]
         else:
-            entries = re.findall(r"^([\w.-]+)\S*==(\S+)(.*(?:\n .*)*)", lock.read_text(), re.M)
+            entries = re.findall(
+                r"^([\w.-]+)(?:\[.*\])?==(\S+)(.*(?:\n .*)*)", lock.read_text(), re.M
+            )
             found = [
                 (name, version, re.findall(r"sha256:(\w+)", rest))
                 for name, version, rest in entries

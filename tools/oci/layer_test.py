@@ -44,7 +44,7 @@ def test_a_layer_holds_nothing_of_the_machine(tmp_path):
 
 
 def test_the_package_list_has_versions_and_hashes(tmp_path):
-    lock = "a[x]==1.0 \\\n    --hash=sha256:11 \\\n    --hash=sha256:22\n    # via b\n"
+    lock = "a[x, y]==1.0 \\\n    --hash=sha256:11 \\\n    --hash=sha256:22\n    # via b\n"
     lock += "b-c==2 \\\n    --hash=sha256:33\n"
     (tmp_path / "requirements.lock").write_text(lock)
     listed = json.loads(contents.package_list([tmp_path / "requirements.lock"]))
