@@ -49,8 +49,12 @@ def write(folder: RunFolder) -> None:
         "Loss": {"training": trained("loss"), "evaluation": scored("eval_loss")},
         "Tokens per second": {"": trained("tokens_per_second")},
         "Learning rate": {"": trained("learning_rate")},
-        **{name: {"": scored(name)} for name in scores if len(evaluations) > 1},
     }
+    score_charts = [
+        _chart(name.removeprefix("eval_"), {"": scored(name)})
+        for name in scores
+        if len(evaluations) > 1
+    ]
     charts = [
         _chart(title, drawn)
         for title, curves in panels.items()
@@ -61,6 +65,7 @@ def write(folder: RunFolder) -> None:
         run=folder.description(),
         last=history[-1] if history else None,
         charts=charts,
+        score_charts=score_charts,
         evaluation=newest,
         evaluated_step=max(evaluations, default=None),
     )

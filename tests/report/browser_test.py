@@ -38,7 +38,7 @@ def show(browser, folder, *flags):
         cwd=folder,
         check=True,
     )
-    browser.set_window_size(1200, 1400)
+    browser.set_window_size(1200, 1180)
     browser.get(next(folder.rglob("report.html")).as_uri())
 
 
