@@ -27,6 +27,8 @@ from shared.run.folder import RunFolder
 from shared.storage import cache, files
 
 _CORES = 8
+# A folder of its own, or the next start would take the weights for another trainer's checkpoint.
+_INITIAL = "initial"
 
 
 def tpu_options(plan: Plan) -> dict[str, Any]:
@@ -69,7 +71,7 @@ def _stage(plan: Plan, staging: str, folder: str) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         mesh_folder.save(plan.config, plan.vocabulary, initial, Path(scratch))
         for file in Path(scratch).iterdir():
-            files.put(file, files.join(staging, file.name))
+            files.put(file, files.join(staging, _INITIAL, file.name))
     files.write_bytes(files.join(folder, vocabulary.FILE), plan.vocabulary.content)
     files.write_json(files.join(folder, pretrained.TEXT_FILE), settings.flatten(plan.config.text))
     files.write_json(mark, identity)
@@ -79,11 +81,11 @@ def _stage(plan: Plan, staging: str, folder: str) -> list[str]:
 def fine_tune(plan: Plan, device_options: dict[str, Any]) -> None:
     options, staging = plan.options, plan.options.model_dir
     folder = posixpath.dirname(staging)
-    records = _stage(plan, staging, folder)
+    records, initial = _stage(plan, staging, folder), files.join(staging, _INITIAL)
     # Written each time, so that a changed dropout or z-loss applies.
-    files.write_bytes(files.join(staging, definition.FILE), definition.bind(plan.config).encode())
+    files.write_bytes(files.join(initial, definition.FILE), definition.bind(plan.config).encode())
     task = library.register_task(
-        plan.devices.taskname, records, library.library_vocabulary(staging)
+        plan.devices.taskname, records, library.library_vocabulary(initial)
     )
     tokens = plan.devices.tokens_per_microbatch or 8192
     bindings = [f"serialize_num_microbatches.tokens_per_microbatch_per_replica = {tokens}"]
@@ -98,7 +100,7 @@ def fine_tune(plan: Plan, device_options: dict[str, Any]) -> None:
         keep_checkpoint_max=options.keep_checkpoints,
         extra_gin_bindings=bindings,
         **device_options,
-    ).finetune(task, options.train_steps, staging)
+    ).finetune(task, options.train_steps, initial)
     if data := plan.validation:
         trained = pretrained.Trained.load(folder)
         reader = Reader(plan.config.model, trained.state.weights, tf.float32)

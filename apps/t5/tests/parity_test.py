@@ -153,6 +153,8 @@ def test_the_hand_over_for_a_tpu_trains_on_a_cpu(tmp_path, monkeypatch):
     result = Trained.load(f"{tmp_path}/run")
     assert (result.state.age, result.config.text.in_len) == (2, 64)
     assert json.loads((tmp_path / "run/metrics.json").read_text())["eval_examples"] == 39
+    # The same command is accepted again.
+    assert plan.make(typed | {"model_dir": chosen.options.model_dir}).config == chosen.config
     other = dataclasses.replace(
         on_tpu, train=dataclasses.replace(on_tpu.train, fingerprint="other")
     )
