@@ -202,5 +202,5 @@ def test_an_output_folder_with_other_files_is_refused_before_training(data, tmp_
     (tmp_path / "theirs/README.md").write_text("Mine.")
     places = {"model_dir": str(tmp_path / "run"), "gcs_output": str(tmp_path / "theirs")}
     with pytest.raises(UserError, match="already holds README.md"):
-        samples.train(**data, preset="demo", **places)
+        samples.train(**data | places, preset="demo")
     assert not list(tmp_path.rglob("checkpoint-*"))
