@@ -15,13 +15,12 @@ from apps.deberta.task import PretrainingTask
 from shared.data import survey
 from shared.errors import Interrupted, UserError
 from shared.log import log
-from shared.run import loop
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation
 from shared.storage import files
 from shared.tf import runtime
-from shared.tf.job import follow
+from shared.tf.job import follow, train
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
@@ -105,14 +104,7 @@ def _train(plan: Plan, data: Data, device: Runtime) -> None:
         validation = plan.validation.rows if plan.validation else None
         survey.report(data.rows, validation, lambda row: {"rows": row.ids}, unknown_id)
     try:
-        loop.train(
-            job,
-            evaluate or None,
-            options,
-            description,
-            device.ranks,
-            tracer=tf.profiler.experimental.Profile,
-        )
+        train(job, evaluate or None, options, description, device.ranks)
     except Interrupted:
         # As in the original, this is an orderly end, so that a chain of jobs goes on.
         if not job.is_out_of_time:

@@ -12,12 +12,11 @@ from apps.gpt2.plan import Data, Plan
 from apps.gpt2.task import NextTokenTask
 from shared.data import survey
 from shared.log import log
-from shared.run import loop
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation, Row
 from shared.tf import runtime
-from shared.tf.job import TrainingJob, follow
+from shared.tf.job import TrainingJob, follow, train
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
@@ -45,15 +44,7 @@ def run(plan: Plan) -> None:
                 lambda e: {"examples": e.targets},
                 plan.vocabulary.unknown_id,
             )
-        loop.train(
-            job,
-            evaluate,
-            options,
-            description,
-            device.ranks,
-            _original_tags,
-            tracer=tf.profiler.experimental.Profile,
-        )
+        train(job, evaluate, options, description, device.ranks, _original_tags)
     elif plan.validation:
         scoring = functools.partial(_evaluation, plan, plan.validation, device=device)
         follow(options, parameters(plan.config.model), scoring)

@@ -334,6 +334,7 @@ py_library(
         ":task",
         ":vocabulary",
         "//shared:log",
+        "//shared/data:dataset",
         "//shared/data:sources",
         "//shared/data:survey",
         "//shared/run:description",

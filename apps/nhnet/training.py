@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterable
 
 import numpy as np
-import tensorflow as tf
 
 from apps.nhnet import config, data, vocabulary
 from apps.nhnet.parameters import parameters
@@ -12,14 +11,14 @@ from apps.nhnet.plan import Plan
 from apps.nhnet.stories import Story
 from apps.nhnet.task import HeadlineTask
 from shared.data import survey
+from shared.data.dataset import RecordDataset
 from shared.data.sources import Source
 from shared.log import log
-from shared.run import loop
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation, Row
 from shared.tf import runtime
-from shared.tf.job import TrainingJob, follow
+from shared.tf.job import TrainingJob, follow, train
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
@@ -30,53 +29,47 @@ def run(plan: Plan) -> None:
     options = plan.options
     device = runtime.start(plan.devices, options.precision)
     if plan.train:
-        stories = data.load(plan.train, plan.config, plan.vocabulary, options.skip_bad_rows)
+        stories = _load(plan, plan.train)
         job = TrainingJob(HeadlineTask(plan.config, plan.initial_weights), stories, options, device)
-        evaluate = None
+        validation = evaluate = None
         if plan.validation:
-            evaluate = _evaluation(plan, plan.validation, job.variables, device)
+            validation = _load(plan, plan.validation)
+            evaluate = _evaluation(
+                plan, validation, plan.validation.fingerprint, job.variables, device
+            )
         _log_schedule(plan)
         if options.dry_run and device.ranks.is_chief:
-            _survey(plan, stories)
+            survey.report(stories, validation, _parts, plan.vocabulary.ids[vocabulary.UNKNOWN])
         assets = {vocabulary.FILE: plan.vocabulary.content}
         description = Description(
             config.APP, plan.settings(), config.FIXED, plan.train.fingerprint, assets, str(device)
         )
-        loop.train(
-            job,
-            evaluate,
-            options,
-            description,
-            device.ranks,
-            _original_tags,
-            tracer=tf.profiler.experimental.Profile,
-        )
+        train(job, evaluate, options, description, device.ranks, _original_tags)
     elif plan.validation:
-        scoring = functools.partial(_evaluation, plan, plan.validation, device=device)
+        validation, name = _load(plan, plan.validation), plan.validation.fingerprint
+        scoring = functools.partial(_evaluation, plan, validation, name, device=device)
         follow(options, parameters(plan.config.model), scoring)
     if device.ranks.is_chief and not options.dry_run:
         _print_outcome(plan)
 
 
+def _load(plan: Plan, source: Source) -> RecordDataset[Story]:
+    return data.load(source, plan.config, plan.vocabulary, plan.options.skip_bad_rows)
+
+
 def _evaluation(
-    plan: Plan, source: Source, variables: Variables, device: Runtime
+    plan: Plan, stories: Iterable[Story], fingerprint: str, variables: Variables, device: Runtime
 ) -> Callable[[], Evaluation]:
     # The scoring libraries take a second to import, which plain training need not wait for.
     from apps.nhnet.evaluation import Evaluator
 
-    stories = data.load(source, plan.config, plan.vocabulary, plan.options.skip_bad_rows)
     evaluator = Evaluator(plan.config, plan.vocabulary, variables, device.dtype)
-    return lambda: evaluator(stories, source.fingerprint)
+    return lambda: evaluator(stories, fingerprint)
 
 
-def _survey(plan: Plan, stories: Iterable[Story]) -> None:
-    def parts(story: Story) -> dict[str, np.ndarray]:
-        articles = np.concatenate([article.ids for article in story.articles])
-        return {"titles": story.title, "a story's articles": articles}
-
-    words, skip = plan.vocabulary, plan.options.skip_bad_rows
-    validation = data.load(plan.validation, plan.config, words, skip) if plan.validation else None
-    survey.report(stories, validation, parts, words.ids[vocabulary.UNKNOWN])
+def _parts(story: Story) -> dict[str, np.ndarray]:
+    articles = np.concatenate([article.ids for article in story.articles])
+    return {"titles": story.title, "a story's articles": articles}
 
 
 def _log_schedule(plan: Plan) -> None:

@@ -442,6 +442,7 @@ py_library(
         "//shared/run:folder",
         "//shared/run:loop",
         "//shared/run:results",
+        "//shared/tf:job",
     ],
 )
 

@@ -14,6 +14,7 @@ from shared.run import loop
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.results import Evaluation
+from shared.tf.job import train
 
 
 class _Evaluator:
@@ -60,9 +61,7 @@ def run(plan: Plan) -> None:
                 lambda example: {"prompts": example.inputs, "replies": example.targets},
                 words.unknown_id,
             )
-        loop.train(
-            job, evaluate, options, described, Ranks(), tracer=tf.profiler.experimental.Profile
-        )
+        train(job, evaluate, options, described, Ranks())
     else:
         loop.follow(
             options,

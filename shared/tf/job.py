@@ -1,6 +1,7 @@
 """The outer loop's Job for a TensorFlow model. An app supplies a Task, and no more."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -184,6 +185,10 @@ class TrainingJob(Generic[T]):
                 "The device is out of memory. Halve the batch size and double "
                 "--gradient_accumulation_steps: the updates stay the same."
             ) from error
+
+
+# `loop.train`, with TensorFlow's profiler for --profile.
+train = functools.partial(loop.train, tracer=tf.profiler.experimental.Profile)
 
 
 def follow(

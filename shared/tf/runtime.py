@@ -49,12 +49,12 @@ class Runtime:
         return f"{self.replicas} x {self.device_type}{workers}, {self.dtype.name}{compiler}"
 
 
-def _refuse_unused_gpu() -> None:
+def _gpu_advice() -> str:
     if importlib.util.find_spec("nvidia"):
-        devices.refuse_unused_gpu("Check the driver: TF_CPP_MIN_LOG_LEVEL=0 shows what fails.")
+        return "Check the driver: TF_CPP_MIN_LOG_LEVEL=0 shows what fails."
     program = Path(sys.argv[0])
     target = f"//apps/{program.parent.name}:{program.stem}"
-    devices.refuse_unused_gpu(
+    return (
         f"Use the CUDA variant: tools/bazel run --config=cuda {target}, "
         "or an image built with --config=cuda."
     )
@@ -68,7 +68,7 @@ def _find_devices(on_tpu: bool, cpu_devices: int) -> tuple[str, bool]:
         tf.config.experimental.set_memory_growth(gpu, True)
     device_type = "TPU" if on_tpu else "GPU" if gpus else "CPU"
     if device_type == "CPU":
-        _refuse_unused_gpu()
+        devices.refuse_unused_gpu(_gpu_advice())
         _configure_cpu(cpu_devices)
     return device_type, _has_bfloat16(device_type, gpus)
 

@@ -25,4 +25,5 @@ py_library(
 py_library(
     name = "commands",
     srcs = ["commands.py"],
+    deps = [":table"],
 )

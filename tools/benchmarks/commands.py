@@ -8,6 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tools.benchmarks import table
+
 # Rows to evaluate and to predict, before the factor of ten.
 _PREDICTED_ROWS = 50
 # Without a preset, these would prepare for a pretrained model.
@@ -73,9 +75,9 @@ def _row(app: str, flags: Sequence[str], times: int) -> list[str]:
 
 def markdown(flags: Mapping[str, Sequence[str]]) -> str:
     """Each cell has the seconds and the peak memory in GB."""
-    rows = [["Data", *_COMMANDS], ["---"] * (len(_COMMANDS) + 1)]
+    rows = []
     for app in flags:
         for times in (1, 10):
             rows.append(_row(app, flags[app], times))
             print(*rows[-1], sep=" | ", file=sys.stderr)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return table.as_markdown(["Data", *_COMMANDS], rows)

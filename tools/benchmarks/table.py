@@ -1,6 +1,6 @@
 """Shows the last lines of several benchmarks, by the name of their work."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,13 @@ def _rate(result: Mapping[str, Any], name: str) -> str:
     return f"{rate:,.{digits}f} ({slowest}–{fastest})"
 
 
+def as_markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def markdown(results: Results) -> str:
-    rows = [list(_COLUMNS), ["---"] * len(_COLUMNS)]
+    rows = []
     for work, result in results.items():
         best = max(result["per_second"].keys() - {"ours"}, key=result["per_second"].get)
         rates = [_rate(result, name) for name in ("ours", "peer", best)]
@@ -39,7 +44,7 @@ def markdown(results: Results) -> str:
         ]
         memory = ", ".join(f"{result['peak_bytes'][name] / 1e9:.1f}" for name in ("ours", "peer"))
         rows.append([work, *rates, *ratios, memory])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return as_markdown(_COLUMNS, rows)
 
 
 def draw(results: Results, path: Path) -> None:

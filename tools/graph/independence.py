@@ -14,7 +14,6 @@ _PACKAGES = {
     "gin": "gin-config",
     "google.auth": "google-auth",
     "google.protobuf": "protobuf",
-    "official": "tf-models-official",
     "runfiles": "bazel-runfiles",
     "yaml": "pyyaml",
 }
@@ -43,10 +42,11 @@ def _package(module: str) -> str:
 
 def crossings(graph: Graph) -> Iterator[str]:
     """Of targets that reach another app's code, lock or environment."""
+    apps = graph.apps
     for label, kind in graph.kinds.items():
         if kind and label.startswith(("//apps/", "//shared")):
             for other in graph.reach([label]):
-                if app_of(other) in graph.apps and app_of(other) != app_of(label):
+                if app_of(other) in apps and app_of(other) != app_of(label):
                     yield f"{label} depends on {other}, which belongs to {app_of(other)}."
 
 
