@@ -446,7 +446,6 @@ py_library(
         "//shared/data:survey",
         "//shared/run:description",
         "//shared/run:folder",
-        "//shared/run:loop",
         "//shared/run:results",
         "//shared/storage:files",
         "//shared/tf:job",

@@ -55,8 +55,15 @@ def learn_tokenizer(source: Source, size: int, lower_case: bool, skip_bad_rows: 
     return tokenizer.load(str(prepared.cached(recipe, build)[0]))
 
 
-def records(source: Source, words: Tokenizer, rules: Packing, check: RowCheck) -> Iterator[bytes]:
-    tally = collections.Counter[str]()
+def records(
+    source: Source,
+    words: Tokenizer,
+    rules: Packing,
+    check: RowCheck,
+    tally: collections.Counter[str] | None = None,
+) -> Iterator[bytes]:
+    """`tally` counts the tokens, and those that are cut."""
+    tally = collections.Counter() if tally is None else tally
     paragraphs = (
         ids if line else None
         for lines in batched(_lines(source, check, rules.blanks_separate_docs), _LINES_AT_ONCE)

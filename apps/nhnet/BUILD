@@ -339,7 +339,6 @@ py_library(
         "//shared/data:survey",
         "//shared/run:description",
         "//shared/run:folder",
-        "//shared/run:loop",
         "//shared/run:results",
         "//shared/tf:job",
         "//shared/tf:runtime",

@@ -335,6 +335,7 @@ py_library(
         ":generation",
         ":model",
         ":tokenizer",
+        "//shared/data:feed",
     ],
 )
 

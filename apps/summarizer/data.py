@@ -2,11 +2,13 @@
 
 import dataclasses
 import posixpath
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import datasets
+import numpy as np
 import pyarrow
 import pyarrow.compute
 
@@ -86,6 +88,24 @@ def _tokenize(
             cuts["summaries"] += cut_labels
             writer.write(pyarrow.record_batch([inputs, labels, summaries], schema=_SCHEMA))
     return {"cuts": cuts, "left_out": dict(check.left_out)}
+
+
+def save(splits: Mapping[str, Examples], folder: Path) -> None:
+    """As the original's DatasetDict, which also has a mask of ones."""
+
+    def with_mask(batch: Any) -> Any:
+        offsets = pyarrow.array(
+            np.cumsum([0, *pyarrow.compute.list_value_length(batch["input_ids"]).to_numpy()]),
+            pyarrow.int32(),
+        )
+        ones = pyarrow.ListArray.from_arrays(offsets, np.ones(offsets[-1].as_py(), np.int8))
+        return batch.select(["input_ids", "labels"]).add_column(1, "attention_mask", ones)
+
+    tables = datasets.DatasetDict({name: split.table for name, split in splits.items()})
+    with tempfile.TemporaryDirectory() as work:
+        spills = {name: f"{work}/{number}.arrow" for number, name in enumerate(splits)}
+        masked = tables.with_format("arrow").map(with_mask, batched=True, cache_file_names=spills)
+        masked.with_format(None).save_to_disk(folder)
 
 
 def _load_tokenized(source: Source, tokenizer: Tokenizer) -> Examples:

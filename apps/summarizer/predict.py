@@ -20,6 +20,7 @@ from shared.run import options
 from shared.run.folder import RunFolder
 from shared.settings import Values
 
+_BATCHES_SORTED_TOGETHER = 8
 _INPUT = flags.DEFINE_string("input", "-", "JSON Lines, CSV or Parquet. - is standard input.")
 _COLUMN = flags.DEFINE_string("document_column", None, "Default: the one that was trained on.")
 _BATCH_SIZE = flags.DEFINE_integer("batch_size", 32, "Documents at once.", lower_bound=1)
@@ -51,8 +52,8 @@ def main() -> None:
     summarizer, check = Summarizer(local, search, chosen.precision), RowCheck(_SKIP.value)
     column = _COLUMN.value or summarizer.document_column
     documents = (row[0] for file in inputs for row in sources.read(file, [column], check))
-    for group in batched(documents, _BATCH_SIZE.value):
-        for summary in summarizer(group):
+    for group in batched(documents, _BATCH_SIZE.value * _BATCHES_SORTED_TOGETHER):
+        for summary in summarizer(group, _BATCH_SIZE.value):
             print(json.dumps({"summary": summary}, ensure_ascii=False), flush=True)
     report_left_out(check.left_out)
     if summarizer.cut:

@@ -5,7 +5,6 @@ preprocess --dataset_path=saved_dataset_dict --tokenized_dataset_path=gs://bucke
 """
 
 import dataclasses
-import tempfile
 from typing import Any
 
 from absl import flags
@@ -45,10 +44,6 @@ def _sources(run: RunOptions) -> dict[str, Any]:
     return found
 
 
-def _with_mask(batch: dict[str, Any]) -> dict[str, Any]:
-    return {"attention_mask": [[1] * len(ids) for ids in batch["input_ids"]]}
-
-
 def main() -> None:
     typed = settings.typed_flags()
     if not _OUTPUT.value:
@@ -57,8 +52,6 @@ def main() -> None:
     environment.prepare()
     sources = _sources(run)
     files.check_writable(output)
-    import datasets
-
     from apps.summarizer import data, model
     from apps.summarizer.tokenizer import Tokenizer
 
@@ -81,11 +74,8 @@ def main() -> None:
         "text": dataclasses.asdict(text),
         "cuts": {split: examples.cuts for split, examples in made.items()},
     }
-    with prepared.output(output, details) as scratch, tempfile.TemporaryDirectory() as work:
-        tables = datasets.DatasetDict({split: examples.table for split, examples in made.items()})
-        spills = {split: f"{work}/{number}.arrow" for number, split in enumerate(made)}
-        masked = tables.map(_with_mask, batched=True, cache_file_names=spills)
-        masked.select_columns(["input_ids", "attention_mask", "labels"]).save_to_disk(scratch)
+    with prepared.output(output, details) as scratch:
+        data.save(made, scratch)
     log.info("Wrote %s.", output)
 
 

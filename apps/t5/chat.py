@@ -28,22 +28,25 @@ class Responder:
         self._answered = self.cut_prompts = 0
 
     def __call__(self, prompts: Sequence[str]) -> list[str]:
-        whole, answers = self._words.encode_all(prompts), [""] * len(prompts)
+        whole = self._words.encode_all(prompts)
         self.cut_prompts += sum(len(ids) >= self.text.in_len for ids in whole)
         inputs = [
             np.array(examples.fit_prompt(prompt, ids, self._words, self.text))
             for prompt, ids in zip(prompts, whole, strict=True)
         ]
+        return [self._words.decode(ids) for ids in self.to_ids(inputs)]
+
+    def to_ids(self, inputs: Sequence[np.ndarray]) -> list[list[int]]:
+        answers: dict[int, list[int]] = {}
         for group in batching.by_length([(len(ids),) for ids in inputs], decoding.GROUP_TOKENS):
             context = self._reader.start(*self._reader.encode([inputs[index] for index in group]))
             numbers = [self._answered + index for index in group]
             written = decoding.replies(
                 self._reader, context, numbers, self._rules, self.text.out_len
             )
-            for index, ids in zip(group, written, strict=True):
-                answers[index] = self._words.decode(ids)
-        self._answered += len(prompts)
-        return answers
+            answers.update(zip(group, written, strict=True))
+        self._answered += len(inputs)
+        return [answers[index] for index in range(len(inputs))]
 
 
 def prompts_in(sources: Iterable[File], rules: Text, check: RowCheck) -> Iterator[str]:

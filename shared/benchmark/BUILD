@@ -11,8 +11,30 @@ py_library(
     name = "rounds",
     srcs = ["rounds.py"],
     deps = [
+        ":contender",
         "//shared:errors",
         "//shared:log",
         "//shared:settings",
+        "//shared/storage:cache",
+        "//shared/storage:file",
+        "//shared/storage:files",
     ],
+)
+
+py_library(
+    name = "timing",
+    srcs = ["timing.py"],
+    deps = ["//shared:errors"],
+)
+
+py_library(
+    name = "torch_peer",
+    srcs = ["torch_peer.py"],
+    deps = [":contender"],
+)
+
+py_library(
+    name = "turns",
+    srcs = ["turns.py"],
+    deps = [":contender"],
 )

@@ -7,24 +7,48 @@ import os
 import statistics
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
+from shared.benchmark.contender import WORK_FILE
 from shared.errors import UserError
 from shared.log import log
 from shared.settings import setting
+from shared.storage import cache, files
+from shared.storage.file import File
+
+WORKLOADS = ("train", "evaluate", "predict", "preprocess")
 
 
 @dataclasses.dataclass(frozen=True)
 class RoundOptions:
-    rounds: int = setting(4, "Turns that each contender gets.", minimum=1)
-    steps: int = setting(3, "Steps in a turn.", minimum=1)
-    warmup_steps: int = setting(2, "Steps before the first turn, not timed.", minimum=1)
+    workload: str = setting("train", "What to time.", choices=WORKLOADS)
+    rounds: int = setting(3, "Turns that each contender gets.", minimum=1)
+    steps: int = setting(1, "Steps in a turn.", minimum=1)
+    warmup_steps: int = setting(1, "Steps before the first turn, not timed.", minimum=1)
+    step_size: int = setting(64, "Examples in a step of evaluate or predict.", minimum=1)
+    compile_peer: bool = setting(False, "Add a tuned peer under torch.compile. Needs g++.")
+
+    @property
+    def trains(self) -> bool:
+        return self.workload == "train"
+
+    @property
+    def all_steps(self) -> int:
+        return self.warmup_steps + self.rounds * self.steps
+
+    def with_update(self, examples: int) -> "RoundOptions":
+        """In training, a step is an update."""
+        return dataclasses.replace(self, step_size=examples) if self.trains else self
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
     rounds: Sequence[Mapping[str, float]]
+    # From the start of the process to the end of its warm-up.
+    start_seconds: float
 
     def rate(self, of: str = "work") -> float:
         return sum(each[of] for each in self.rounds) / sum(each["seconds"] for each in self.rounds)
@@ -77,38 +101,82 @@ def _contender(name: str, command: Sequence[str]) -> Iterator[_Turn]:
 def race(commands: Mapping[str, Sequence[str]], options: RoundOptions) -> dict[str, Result]:
     """Each command calls `contender.serve`. Only one of them works at a time."""
     with contextlib.ExitStack() as stack:
-        turns = {}
+        turns, starts = {}, {}
         for name, command in commands.items():
             log.info("Warming up: %s", name)
+            started = time.perf_counter()
             turns[name] = stack.enter_context(_contender(name, command))
             turns[name](options.warmup_steps)
+            starts[name] = time.perf_counter() - started
         reports: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
         for number in range(options.rounds):
             log.info("Round %d of %d", number + 1, options.rounds)
             for name, turn in turns.items():
                 reports[name].append(turn(options.steps))
-    return {name: Result(rounds) for name, rounds in reports.items()}
+    return {name: Result(rounds, starts[name]) for name, rounds in reports.items()}
 
 
-def print_summary(results: Mapping[str, Result], unit: str, **more: object) -> None:
-    """A table, then a line of JSON. It needs the contenders ours, peer, tuned and matmul."""
-    trainers = {name: result for name, result in results.items() if name != "matmul"}
-    print(f"{'':10}{unit + '/s':>14}{'slowest':>12}{'fastest':>12}{'peak GB':>10}")
-    for name, result in trainers.items():
-        spread = "".join(f"{rate:12.2f}" for rate in result.spread())
-        print(f"{name:10}{result.rate():14.2f}{spread}{result.peak_bytes / 1e9:10.2f}")
-    ours = results["ours"]
-    matmul = statistics.median(r["flops"] / r["seconds"] for r in results["matmul"].rounds)
-    summary = {
-        "ratio": ours.rate() / results["peer"].rate(),
-        # An expert would not keep a tuning that is slower than none.
-        "ratio_tuned": ours.rate()
-        / max(peer.rate() for peer in trainers.values() if peer is not ours),
-        "peak_share": ours.rate("flops") / matmul,
-        "matmul_gflops": matmul / 1e9,
+def usual_programs(options: RoundOptions) -> dict[str, str]:
+    """By contender, the program in an app's benchmark folder."""
+    programs = {"ours": "ours", "peer": "peer", "tuned": "peer"}
+    if options.compile_peer and options.workload != "preprocess":
+        programs["compiled"] = "peer"
+    return programs | ({"matmul": "ours"} if options.trains else {})
+
+
+def compare(
+    app: str,
+    options: RoundOptions,
+    folder: Path,
+    work: Mapping[str, Any],
+    programs: Mapping[str, str] | None = None,
+) -> dict[str, Result]:
+    """Every contender finds `work` and `options` in `folder`, so all get the same examples."""
+    (folder / WORK_FILE).write_text(json.dumps({**work, **dataclasses.asdict(options)}))
+    commands = {
+        name: [files.embedded(f"apps/{app}/benchmark/{program}"), name, str(folder)]
+        for name, program in (programs or usual_programs(options)).items()
+    }
+    return race(commands, options)
+
+
+def inputs(sources: Sequence[File]) -> dict[str, Any]:
+    """The part of the work that names the raw files."""
+    paths = [str(cache.local_file(file)) for file in sources]
+    return {"input": paths, "input_bytes": sum(file.size for file in sources)}
+
+
+def print_summary(
+    results: Mapping[str, Result], options: RoundOptions, unit: str, **more: object
+) -> None:
+    """A table, then a line of JSON. Preprocessing counts megabytes of input instead of `unit`."""
+    unit = "MB" if options.workload == "preprocess" else unit
+    racers = {name: result for name, result in results.items() if name != "matmul"}
+    columns = (f"{unit}/s", "slowest", "fastest", "peak GB", "warm-up s")
+    print(" " * 10 + "".join(f"{column:>12}" for column in columns))
+    for name, result in racers.items():
+        cells = (result.rate(), *result.spread(), result.peak_bytes / 1e9, result.start_seconds)
+        print(f"{name:10}" + "".join(f"{cell:12.2f}" for cell in cells))
+    ours = racers["ours"]
+    # An expert would not keep a tuning that is slower than none.
+    best = max(peer.rate() for peer in racers.values() if peer is not ours)
+    summary: dict[str, Any] = {
+        "ratio": ours.rate() / racers["peer"].rate(),
+        "ratio_tuned": ours.rate() / best,
+    }
+    if options.trains:
+        matmul = statistics.median(r["flops"] / r["seconds"] for r in results["matmul"].rounds)
+        summary |= {"peak_share": ours.rate("flops") / matmul, "matmul_gflops": matmul / 1e9}
+    summary |= {
+        "workload": options.workload,
         "unit": unit,
-        "per_second": {name: result.rate() for name, result in trainers.items()},
-        "spread": {name: result.spread() for name, result in trainers.items()},
-        "peak_bytes": {name: result.peak_bytes for name, result in trainers.items()},
+        "per_second": {name: result.rate() for name, result in racers.items()},
+        "spread": {name: result.spread() for name, result in racers.items()},
+        "peak_bytes": {name: result.peak_bytes for name, result in racers.items()},
+        "start_seconds": {name: result.start_seconds for name, result in racers.items()},
+        **{
+            figure: {name: [r.get(figure) for r in racers[name].rounds] for name in racers}
+            for figure in ("work", "outcome")
+        },
     }
     print(json.dumps({**summary, **more}))

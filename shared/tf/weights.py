@@ -1,8 +1,9 @@
 """A model's weights by name: declaring, creating, viewing, saving and loading them."""
 
 import dataclasses
+import itertools
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,13 +53,24 @@ def zeros(shapes: Mapping[str, Any]) -> Variables:
     return {name: tf.Variable(tf.zeros(entry.shape)) for name, entry in shapes.items()}
 
 
+def taken_from(arrays: dict[str, np.ndarray]) -> Variables:
+    """Empties `arrays` on the way, so that the model is never in memory twice."""
+    return {name: tf.Variable(arrays.pop(name)) for name in list(arrays)}
+
+
+def initial_values(parameters: Parameters, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each weight follows from the seed and its own name, on any device or worker."""
+    for name, parameter in parameters.items():
+        own_seed = zlib.crc32(f"{seed} {name}".encode()) >> 1
+        yield name, np.asarray(parameter.initializer(own_seed)(parameter.shape))
+
+
 def initialize(
     variables: Variables, parameters: Parameters, seed: int, given: Mapping[str, np.ndarray]
 ) -> None:
-    """Each weight not `given` follows from the seed and its own name, on any device or worker."""
-    for name, parameter in parameters.items():
-        own_seed = zlib.crc32(f"{seed} {name}".encode()) >> 1
-        value = given[name] if name in given else parameter.initializer(own_seed)(parameter.shape)
+    fresh = {name: parameter for name, parameter in parameters.items() if name not in given}
+    loaded = ((name, given[name]) for name in parameters if name in given)
+    for name, value in itertools.chain(loaded, initial_values(fresh, seed)):
         variables[name].assign(value)
 
 

@@ -14,14 +14,19 @@ py_binary(
     deps = [
         "//apps/deberta:batching",
         "//apps/deberta:config",
-        "//apps/deberta:names",
+        "//apps/deberta:exporting",
+        "//apps/deberta:parameters",
         "//apps/deberta:plan",
         "//shared:cli",
         "//shared:devices",
         "//shared:settings",
         "//shared/benchmark:rounds",
+        "//shared/data:rows",
+        "//shared/data:sources",
+        "//shared/data:text",
         "//shared/run:options",
-        "//shared/storage:files",
+        "//shared/tf:quiet",
+        "//shared/tf:weights",
     ],
 )
 
@@ -32,16 +37,26 @@ py_binary(
     deps = [
         "//apps/deberta:batching",
         "//apps/deberta:config",
+        "//apps/deberta:data",
+        "//apps/deberta:evaluation",
+        "//apps/deberta:inspection",
         "//apps/deberta:job",
+        "//apps/deberta:origin",
         "//apps/deberta:rows",
         "//apps/deberta:task",
+        "//apps/deberta:tokenizer",
         "//shared/benchmark:contender",
         "//shared/data:dataset",
+        "//shared/data:feed",
+        "//shared/data:prepared",
+        "//shared/data:rows",
+        "//shared/data:sources",
         "//shared/run:options",
         "//shared/tf:matmul_rate",
         "//shared/tf:options",
         "//shared/tf:quiet",
         "//shared/tf:runtime",
+        "//shared/tf:weights",
     ],
 )
 
@@ -52,6 +67,7 @@ py_binary(
     deps = [
         ":reference",
         "//shared/benchmark:contender",
+        "//shared/benchmark:torch_peer",
     ],
 )
 

@@ -1,19 +1,24 @@
-"""Our side of the benchmark: the trainer's own job, or bare matrix products."""
+"""Our side of the benchmark: the commands' own code, or bare matrix products."""
 
+import collections
 import itertools
-import json
-import sys
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from apps.deberta import data, tokenizer
 from apps.deberta.batching import Masking
-from apps.deberta.config import GENERATOR, Config
-from apps.deberta.rows import Row
+from apps.deberta.config import GENERATOR, RECORDS, Config
+from apps.deberta.rows import Packing, Row
 from shared.benchmark import contender
+from shared.benchmark.contender import Report, Round, Work
+from shared.data import prepared
 from shared.data.dataset import Position, RecordDataset
+from shared.data.rows import RowCheck
+from shared.data.sources import Source
 from shared.run.options import RunOptions
 from shared.tf import quiet
 from shared.tf.options import DeviceOptions
@@ -44,36 +49,102 @@ def forward_flops(config: Config, tokens: int, predictions: int) -> int:
     return 2 * products
 
 
-def _training(work: dict[str, Any], device: Any) -> Callable[[int], contender.Report]:
+def _rows(work: Work) -> list[Row]:
+    return [Row(np.array(ids), np.array(types), tuple(draw)) for ids, types, draw in work["rows"]]
+
+
+def _words(work: Work) -> tokenizer.Tokenizer:
+    return tokenizer.load(str(work.folder / GENERATOR))
+
+
+def _arrays(work: Work, config: Config) -> Any:
+    from apps.deberta import origin
+
+    source = work.folder if config.model.electra_objective else work.folder / GENERATOR
+    return origin.of_weights(str(source)).weights(config.model)
+
+
+def _train(work: Work, config: Config, device: Any) -> Round:
     from apps.deberta.job import PretrainingJob
     from apps.deberta.task import PretrainingTask
 
-    config, options = Config.of(work["settings"]), RunOptions()
-    rows = [Row(np.array(ids), np.array(types), tuple(draw)) for ids, types, draw in work["rows"]]
-    task = PretrainingTask(config, options.train_steps)
+    options, rows = RunOptions(), _rows(work)
+    task = PretrainingTask(config, options.train_steps, initial=lambda: _arrays(work, config))
     job = PretrainingJob(task, _Listed(rows), options, device)
     job.start(None)
     masking, done = Masking(config), 0
-    flops = iter([3 * forward_flops(config, len(row.ids), masking.count(row)) for row in rows])
+    flops = work.turns([3 * forward_flops(config, len(r.ids), masking.count(r)) for r in rows])
 
-    def run_round(steps: int) -> contender.Report:
+    def run_round(steps: int) -> Report:
         nonlocal done
-        tokens = sum(step.tokens for step in job.train(done, steps))
+        results = job.train(done, steps)
         done += steps
-        return {"work": tokens, "flops": sum(itertools.islice(flops, steps * task.batch_size))}
+        return {
+            "work": sum(step.tokens for step in results),
+            "flops": sum(flops(steps)),
+            "outcome": statistics.fmean(step.loss for step in results),
+        }
 
     return run_round
 
 
-def main(kind: str, path: Path) -> None:
-    work = json.loads(path.read_text())
+def _evaluate(work: Work, config: Config, device: Any) -> Round:
+    from apps.deberta.evaluation import Evaluator
+    from shared.tf import weights
+
+    variables = weights.taken_from(_arrays(work, config))
+    evaluate = Evaluator(config, _words(work), variables, device.dtype)
+    take = work.turns(_rows(work))
+
+    def run_round(steps: int) -> Report:
+        rows = take(steps)
+        return {"work": sum(len(row.ids) for row in rows), "outcome": evaluate(rows, "").loss}
+
+    return run_round
+
+
+def _predict(work: Work, config: Config, device: Any) -> Round:
+    from apps.deberta.inspection import Inspector
+    from shared.data.feed import batched
+    from shared.tf.weights import Weights
+
+    inspect = Inspector(config, _words(work), Weights.of(_arrays(work, config), device.dtype), 5)
+    take = work.turns(text for text, _ in work["lines"])
+
+    def run_round(steps: int) -> Report:
+        lines = [inspect.encode(text) for text in take(steps)]
+        answers = [answer for batch in batched(lines, 32) for answer in inspect(batch)]
+        best = statistics.fmean(answer["masks"][0][0]["probability"] for answer in answers)
+        return {"work": sum(len(line.ids) for line in lines), "outcome": best}
+
+    return run_round
+
+
+def _preprocess(work: Work, config: Config) -> Round:
+    def write(folder: Path) -> int:
+        source = Source.of(",".join(work["input"]), "train_data", RECORDS)
+        rules, tally = Packing(config.text.max_seq_length), collections.Counter[str]()
+        records = data.records(source, _words(work), rules, RowCheck(False), tally)
+        prepared.write_shards(records, folder, RECORDS)
+        return tally["tokens"]
+
+    return contender.preprocessing(work, write)
+
+
+def main(work: Work) -> Round:
+    config = Config.of(work["settings"])
+    if work["workload"] == "preprocess":
+        return _preprocess(work, config)
     quiet.import_tensorflow()
     from shared.tf import runtime
     from shared.tf.matmul_rate import matmul_round
 
     device = runtime.start(DeviceOptions(), work["precision"])
-    contender.serve(matmul_round(device.dtype) if kind == "matmul" else _training(work, device))
+    if work.contender == "matmul":
+        return matmul_round(device.dtype)
+    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
+    return start(work, config, device)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    contender.serve(main(Work.read()))

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 import transformers
 
@@ -34,14 +33,7 @@ def outputs(model, batch):
 
 
 def with_gradients(folder, networks, batch):
-    model = reference.Pretraining(*networks.values())
-    if model.discriminator:
-        stored = safetensors.torch.load_file(folder / "discriminator/model.safetensors")
-        for name, weight in stored.items():
-            if name.startswith("mask_predictions."):
-                model.get_parameter(name.removeprefix("mask_predictions.")).data = weight
-        shared, own = (network.get_input_embeddings().weight for network in networks.values())
-        own.data -= shared.data
+    model = reference.Pretraining.load(*(folder / role for role in networks))
     loss = model(batch)
     loss.backward()
     found = {name: weight.grad.numpy() for name, weight in model.named_parameters()}

@@ -1,86 +1,80 @@
-"""Times GPT-2 beside transformers' own, on the same examples, model and batches.
+"""Times GPT-2 beside transformers' own, on the same examples, weights and batches.
 
-benchmark --train_data=books.txt --workload=lines|blocks|sampling
+benchmark --train_data=books.txt --examples=blocks
+benchmark --train_data=books.txt --workload=predict --step_size=8
 """
 
 import dataclasses
 import itertools
-import json
 import tempfile
 from pathlib import Path
 
-from apps.gpt2 import config, conversion, data, plan
+from apps.gpt2 import config, data, plan
 from apps.gpt2.config import Config
+from apps.gpt2.vocabulary import Vocabulary
 from shared import devices, settings, spelling
 from shared.benchmark import rounds
 from shared.data.sources import Source
 from shared.errors import UserError
 from shared.run.options import RunOptions
 from shared.settings import setting
-from shared.storage import files
+from shared.tf import quiet
 
 _DEFAULTS = {"train_data": config.DEMO_DATA["train_data"]}
+# What the peer's Trainer does.
+_TRAINING = {"held_out_percent": 0, "optimizer": "adamw"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Workload:
-    workload: str = setting("lines", "What to time.", choices=("lines", "blocks", "sampling"))
-    prompt_tokens: int = setting(16, "With sampling, the length of a prompt.", minimum=1)
-    new_tokens: int = setting(128, "With sampling, the tokens added to it.", minimum=1)
-    compile_peer: bool = setting(False, "The tuned peer trains under torch.compile. Needs g++.")
+class Prompts:
+    prompt_tokens: int = setting(16, "With predict, the length of a prompt.", minimum=1)
+    new_tokens: int = setting(128, "With predict, the tokens added to it.", minimum=1)
+
+
+def _save_model(chosen: Config, words: Vocabulary, folder: Path) -> None:
+    quiet.import_tensorflow()
+    from apps.gpt2 import hugging_face
+    from apps.gpt2.parameters import parameters
+    from apps.gpt2.trained import Trained
+    from shared.tf import weights
+
+    arrays = dict(weights.initial_values(parameters(chosen.model), seed=0))
+    hugging_face.save(Trained(chosen, words, arrays), folder)
 
 
 def main() -> None:
     values = _DEFAULTS | settings.typed_flags()
-    turns, run = settings.build(rounds.RoundOptions, values), settings.build(RunOptions, values)
-    load = settings.build(Workload, values)
+    run, prompts = settings.build(RunOptions, values), settings.build(Prompts, values)
     source = Source.of(run.train_data, "train_data", data.SPLIT)
     words = plan.choose_vocabulary(values, source, None)
-    chosen = Config.of(
-        values
-        | {
-            "vocab_size": len(words.pieces),
-            "examples": "blocks" if load.workload == "blocks" else "lines",
-            "held_out_percent": 0,
-            # What the peer's Trainer uses.
-            "optimizer": "adamw",
-        }
-    )
-    samples = load.workload == "sampling"
-    if samples and load.prompt_tokens + load.new_tokens > chosen.model.context:
+    chosen = Config.of(values | _TRAINING | {"vocab_size": len(words.pieces)})
+    turns = settings.build(rounds.RoundOptions, values).with_update(chosen.training.batch_size)
+    longest = prompts.prompt_tokens + prompts.new_tokens
+    if turns.workload == "predict" and longest > chosen.model.context:
         raise UserError(f"prompt_tokens and new_tokens exceed the context, {chosen.model.context}.")
     dataset, _ = data.load(source, chosen, words, False, "training")
-    count = (turns.warmup_steps + turns.rounds * turns.steps) * chosen.training.batch_size
-    drawn = itertools.islice(dataset.shuffled(run.seed, dataset.start()), count)
-
+    drawn = dataset.shuffled(run.seed, dataset.start())
+    work = {
+        **settings.flatten(prompts),
+        **rounds.inputs(source.files),
+        "settings": chosen.values(),
+        "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
+        "examples": [
+            [ids.tolist() for ids in example]
+            for example, _ in itertools.islice(drawn, turns.all_steps * turns.step_size)
+        ],
+    }
     with tempfile.TemporaryDirectory() as scratch:
-        # Every contender reads this one file from its start, so an update holds the same examples.
-        work = Path(scratch, "work.json")
-        described = {
-            **settings.flatten(load),
-            "settings": chosen.values(),
-            "hugging_face": conversion.hugging_face_config(chosen, words),
-            "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
-            "examples": [[ids.tolist() for ids in example] for example, _ in drawn],
-        }
-        work.write_text(json.dumps(described))
-        ours, peer = (files.embedded(f"apps/gpt2/benchmark/{name}") for name in ("ours", "peer"))
-        commands = {
-            "ours": [ours, "ours", str(work)],
-            "peer": [peer, "stock", str(work)],
-            "tuned": [peer, "tuned", str(work)],
-            "matmul": [ours, "matmul", str(work)],
-        }
-        results = rounds.race(commands, turns)
-    rounds.print_summary(
-        results, "tokens", workload=load.workload, precision=described["precision"]
-    )
+        _save_model(chosen, words, Path(scratch))
+        results = rounds.compare(config.APP, turns, Path(scratch), work)
+    rounds.print_summary(results, turns, "tokens", precision=work["precision"])
 
 
 if __name__ == "__main__":
-    settings.define_flags(Workload)
     settings.define_flags(rounds.RoundOptions)
+    settings.define_flags(Prompts)
     settings.define_flags(RunOptions, only=["train_data", "precision", "seed"], defaults=_DEFAULTS)
     settings.define_flags(config.Model)
+    settings.define_flags(config.Text, only=["examples"])
     settings.define_flags(config.Training, only=["vocab", "batch_size", "dropout"])
     spelling.run(main)

@@ -1,26 +1,26 @@
-"""Our side of the benchmark: the trainer's own job, predict's sampler, or bare matrix products."""
+"""Our side of the benchmark: the commands' own code, or bare matrix products."""
 
 import functools
-import itertools
-import json
-import sys
-from collections.abc import Callable, Iterable
+import statistics
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from apps.gpt2 import examples
+import numpy as np
+
+from apps.gpt2 import data, examples, vocabulary
 from apps.gpt2.config import Config, Model, Sampling
 from apps.gpt2.examples import Example
 from shared.benchmark import contender
+from shared.benchmark.contender import Report, Round, Work
 from shared.data import prepared
 from shared.data.dataset import InFileOrder
 from shared.data.feed import batched
-from shared.run.options import RunOptions
+from shared.data.sources import Source
+from shared.run.options import CheckpointOptions, RunOptions
 from shared.storage import files
 from shared.tf import quiet
 from shared.tf.options import DeviceOptions
-
-Round = Callable[[int], contender.Report]
 
 
 def forward_flops(model: Model, lengths: Iterable[int]) -> int:
@@ -30,64 +30,96 @@ def forward_flops(model: Model, lengths: Iterable[int]) -> int:
     return sum(2 * width * n * (dense + model.num_layers * (n + 1)) for n in lengths)
 
 
-def _training(config: Config, work: dict[str, Any], device: Any, records: Path) -> Round:
+def _trained(work: Work) -> Any:
+    from apps.gpt2.trained import Trained
+
+    return Trained.load(CheckpointOptions(str(work.folder)), "", "")
+
+
+def _train(work: Work, config: Config, device: Any) -> Round:
     from apps.gpt2.task import NextTokenTask
     from shared.tf.job import TrainingJob
 
+    records = work.folder / "records"
     prepared.deal((Example(*example).record() for example in work["examples"]), [records])
     size, longest = config.model.vocab_size, config.model.context
     parse = functools.partial(examples.parse_record, vocab_size=size, pad_id=-1, longest=longest)
     dataset = InFileOrder(files.expand(str(records), "records"), parse, config.values(), False)
     options = RunOptions()
-    task = NextTokenTask(config, options.train_steps, device.dtype)
+    task = NextTokenTask(config, options.train_steps, device.dtype, lambda: _trained(work).arrays)
     job = TrainingJob(task, dataset, options, device)
     job.start(None)
-    lengths, done = (len(inputs) for inputs, _ in work["examples"]), 0
+    lengths, done = work.turns(len(inputs) for inputs, _ in work["examples"]), 0
 
-    def run_round(steps: int) -> contender.Report:
+    def run_round(steps: int) -> Report:
         nonlocal done
-        tokens = sum(step.tokens for step in job.train(done, steps))
+        results = job.train(done, steps)
         done += steps
-        trained = itertools.islice(lengths, steps * task.batch_size)
-        return {"work": tokens, "flops": 3 * forward_flops(config.model, trained)}
+        return {
+            "work": sum(step.tokens for step in results),
+            "flops": 3 * forward_flops(config.model, lengths(steps)),
+            "outcome": statistics.fmean(step.loss for step in results),
+        }
 
     return run_round
 
 
-def _sampling(config: Config, work: dict[str, Any], device: Any) -> Round:
-    from apps.gpt2.parameters import parameters
+def _evaluate(work: Work, config: Config, device: Any) -> Round:
+    from apps.gpt2.evaluation import Evaluator
+    from shared.tf import weights
+
+    trained = _trained(work)
+    variables = weights.taken_from(trained.arrays)
+    evaluate = Evaluator(config, trained.vocabulary, variables, device.dtype)
+    take = work.turns(Example(*map(np.array, example)) for example in work["examples"])
+
+    def run_round(steps: int) -> Report:
+        own = take(steps)
+        return {"work": sum(len(e.inputs) for e in own), "outcome": evaluate(own, "").loss}
+
+    return run_round
+
+
+def _predict(work: Work, config: Config, device: Any) -> Round:
     from apps.gpt2.sampling import Sampler
     from shared.tf import weights
 
-    variables = weights.zeros(declared := parameters(config.model))
-    weights.initialize(variables, declared, 0, {})
     # No end mark on either side, so that both write the same number of tokens.
     rules = Sampling(seq_len=work["new_tokens"], seed=0)
+    variables = weights.taken_from(_trained(work).arrays)
     sampler = Sampler(config.model, variables, device.dtype, rules, end_id=-1, frozen=True)
-    prompts = (inputs[: work["prompt_tokens"]] for inputs, _ in work["examples"])
-    batches = batched(prompts, config.training.batch_size)
+    take = work.turns(inputs[: work["prompt_tokens"]] for inputs, _ in work["examples"])
 
-    def run_round(steps: int) -> contender.Report:
-        written = [len(new) for _ in range(steps) for new in sampler(next(batches))]
-        return {"work": sum(written), "flops": forward_flops(config.model, written)}
+    def run_round(steps: int) -> Report:
+        batches = batched(take(steps), config.training.batch_size)
+        return {"work": sum(len(new) for batch in batches for new in sampler(batch))}
 
     return run_round
 
 
-def main(kind: str, path: Path) -> None:
-    work = json.loads(path.read_text())
+def _preprocess(work: Work, config: Config) -> Round:
+    def write(folder: Path) -> int:
+        source = Source.of(",".join(work["input"]), "train_data", data.SPLIT)
+        words = vocabulary.load(str(work.folder))
+        return sum(data.write_records(source, words, config.text, False, folder).values())
+
+    return contender.preprocessing(work, write)
+
+
+def main(work: Work) -> Round:
+    config = Config.of(work["settings"])
+    if work["workload"] == "preprocess":
+        return _preprocess(work, config)
     quiet.import_tensorflow()
     from shared.tf import runtime
     from shared.tf.matmul_rate import matmul_round
 
-    config, device = Config.of(work["settings"]), runtime.start(DeviceOptions(), work["precision"])
-    if kind == "matmul":
-        contender.serve(matmul_round(device.dtype))
-    elif work["workload"] == "sampling":
-        contender.serve(_sampling(config, work, device))
-    else:
-        contender.serve(_training(config, work, device, path.with_name("records")))
+    device = runtime.start(DeviceOptions(), work["precision"])
+    if work.contender == "matmul":
+        return matmul_round(device.dtype)
+    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
+    return start(work, config, device)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    contender.serve(main(Work.read()))

@@ -1,36 +1,32 @@
 """The peer's side of the benchmark: transformers' GPT-2 under its Trainer, or its generate.
 
-Stock pads a batch to its longest line. Tuned joins the lines into one row with no padding, and
-samples with a static cache.
+Stock pads a batch to its longest line. Tuned joins the lines into one row with no padding, samples
+with a static cache, and tokenizes in a process for each core.
 """
 
 import itertools
-import json
-import queue
-import sys
-import threading
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import ftfy
 import torch
 import transformers
 
-from shared.benchmark import contender
+from shared.benchmark import contender, torch_peer
+from shared.benchmark.contender import Report, Round, Work
+from shared.benchmark.torch_peer import padded
+from shared.benchmark.turns import Turns
 
 Example = Sequence[list[int]]
 
 
-def _padded(rows: Sequence[list[int]], filler: int, side: str = "right") -> torch.Tensor:
-    tensors = [torch.tensor(row) for row in rows]
-    return torch.nn.utils.rnn.pad_sequence(tensors, True, filler, side)
-
-
 def _pad(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
     inputs, targets = zip(*examples, strict=True)
-    labels = _padded(targets, -100)
+    labels = padded(targets, -100)
     return {
-        "input_ids": _padded(inputs, 0),
+        "input_ids": padded(inputs, 0),
         "attention_mask": (labels >= 0).long(),
         "labels": labels,
         "shift_labels": labels,
@@ -41,103 +37,115 @@ def _join(examples: Sequence[Example]) -> dict[str, torch.Tensor]:
     """transformers keeps the lines apart by where their positions start again."""
     rows = [(inputs, targets, range(len(inputs))) for inputs, targets in examples]
     ids, labels, positions = (
-        torch.tensor([list(itertools.chain(*column))]) for column in zip(*rows, strict=True)
+        padded([list(itertools.chain(*column))], 0) for column in zip(*rows, strict=True)
     )
     return {"input_ids": ids, "position_ids": positions, "labels": labels, "shift_labels": labels}
 
 
-def _train(model: Any, work: dict[str, Any], tuned: bool, scratch: Path) -> None:
-    chosen = work["settings"]
-    allowed, finished = threading.Semaphore(0), queue.Queue[BaseException | None]()
+def _collator(work: Work) -> Any:
+    return _join if work.is_tuned and work["settings"]["examples"] == "lines" else _pad
 
-    class Turns(transformers.TrainerCallback):
-        def on_train_begin(self, *_: Any, **__: Any) -> None:
-            allowed.acquire()
 
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            finished.put(None)
-            allowed.acquire()
+def _model(work: Work) -> Any:
+    return transformers.GPT2LMHeadModel.from_pretrained(work.folder)
+
+
+def _train(work: Work) -> None:
+    chosen, model = work["settings"], _model(work)
 
     class Endless(torch.utils.data.IterableDataset):
         def __iter__(self) -> Iterator[Example]:
             return itertools.cycle(work["examples"])
 
     arguments = transformers.TrainingArguments(
-        output_dir=str(scratch),
+        output_dir=str(work.folder / work.contender),
         max_steps=1_000_000,
         per_device_train_batch_size=chosen["batch_size"],
-        learning_rate=chosen["learning_rate"],
         lr_scheduler_type="constant",
-        weight_decay=chosen["weight_decay"],
         max_grad_norm=chosen["clip_norm"],
         optim="adamw_torch_fused",
+        **{name: chosen[name] for name in ("learning_rate", "weight_decay")},
+        **{name: chosen[name] for name in ("adam_beta1", "adam_beta2", "adam_epsilon")},
         bf16=work["precision"] == "bfloat16",
         fp16=work["precision"] == "float16",
-        use_cpu=not torch.cuda.is_available(),
-        torch_compile=tuned and work["compile_peer"],
+        use_cpu=torch_peer.PLACE == "cpu",
+        torch_compile=work.compiles,
+        dataloader_pin_memory=False,
         remove_unused_columns=False,
         save_strategy="no",
         report_to="none",
         disable_tqdm=True,
     )
     model.config.use_cache = False
-    collate = _join if tuned and work["workload"] == "lines" else _pad
-    trainer = transformers.Trainer(
-        model, arguments, data_collator=collate, train_dataset=Endless(), callbacks=[Turns()]
-    )
-
-    def train() -> None:
-        try:
-            trainer.train()
-        except BaseException as error:
-            finished.put(error)
-
-    # The Trainer owns its loop, so it runs in a thread and waits there between turns.
-    threading.Thread(target=train, daemon=True).start()
-    lengths = (len(inputs) for inputs, _ in work["examples"])
-
-    def run_round(steps: int) -> contender.Report:
-        allowed.release(steps)
-        for _ in range(steps):
-            if error := finished.get():
-                raise error
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return {"work": sum(itertools.islice(lengths, steps * chosen["batch_size"]))}
-
-    contender.serve(run_round)
+    lengths = work.turns(len(inputs) for inputs, _ in work["examples"])
+    turns = Turns(transformers.Trainer, lambda steps: {"work": sum(lengths(len(steps)))})
+    transformers.Trainer(
+        model, arguments, _collator(work), train_dataset=Endless(), callbacks=[turns]
+    ).train()
 
 
-def _sample(model: Any, work: dict[str, Any], tuned: bool) -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = model.to(device, getattr(torch, work["precision"])).eval()
+def _evaluate(work: Work) -> Round:
+    model, take = torch_peer.for_inference(_model(work), work), work.turns(work["examples"])
+
+    def run_round(steps: int) -> Report:
+        total, tokens = 0.0, 0
+        for batch in itertools.batched(take(steps), work["settings"]["batch_size"], strict=False):
+            count = sum(len(inputs) for inputs, _ in batch)
+            total += count * float(model(**_collator(work)(batch), use_cache=False).loss)
+            tokens += count
+        return {"work": tokens, "outcome": total / tokens}
+
+    return run_round
+
+
+def _predict(work: Work) -> Round:
+    model = torch_peer.for_inference(_model(work), work)
     model.generation_config.eos_token_id = None
-    prompts = (inputs[: work["prompt_tokens"]] for inputs, _ in work["examples"])
+    take = work.turns(inputs[: work["prompt_tokens"]] for inputs, _ in work["examples"])
 
-    def generate() -> int:
-        batch = list(itertools.islice(prompts, work["settings"]["batch_size"]))
-        ids = _padded(batch, -1, "left").to(device)
+    def generate(prompts: Sequence[list[int]]) -> int:
+        ids = padded(prompts, -1, "left")
         output = model.generate(
             ids.clamp(min=0),
             attention_mask=(ids >= 0).long(),
             do_sample=True,
             top_k=8,
             max_new_tokens=work["new_tokens"],
-            cache_implementation="static" if tuned else None,
+            cache_implementation="static" if work.is_tuned else None,
         )
         return output.cpu().numel() - ids.numel()
 
-    contender.serve(lambda steps: {"work": sum(generate() for _ in range(steps))})
+    size = work["settings"]["batch_size"]
+    return lambda steps: {
+        "work": sum(map(generate, itertools.batched(take(steps), size, strict=False)))
+    }
 
 
-def main(kind: str, path: Path) -> None:
-    work = json.loads(path.read_text())
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config.from_dict(work["hugging_face"]))
-    if work["workload"] == "sampling":
-        _sample(model, work, kind == "tuned")
-    else:
-        _train(model, work, kind == "tuned", path.with_name(kind))
+def _preprocess(work: Work) -> Round:
+    """The original's rules: each line is cleaned and tokenized, and short ones are marked."""
+    least = work["settings"]["min_seq_len"]
+
+    def write(folder: Path) -> int:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(work.folder)
+
+        def tokenize(batch: Any) -> Any:
+            lines = [line for line in batch["text"] if line.strip()]
+            cleaned = [ftfy.fix_text(unicodedata.normalize("NFKC", line)) for line in lines]
+            rows = tokenizer(cleaned, add_special_tokens=False)["input_ids"]
+            return {"input_ids": rows, "is_short": [len(ids) <= least for ids in rows]}
+
+        return sum(torch_peer.tokenized(work, "text", folder, tokenize)["is_short"][:])
+
+    return contender.preprocessing(work, write)
+
+
+def main(work: Work) -> None:
+    if work["workload"] == "train":
+        _train(work)
+        return
+    start = {"evaluate": _evaluate, "predict": _predict, "preprocess": _preprocess}
+    contender.serve(start[work["workload"]](work))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(Work.read())

@@ -5,6 +5,7 @@ package(default_visibility = ["//apps/nhnet:__subpackages__"])
 py_binary(
     name = "compare",
     data = [
+        ":initial_weights",
         ":ours",
         ":peer",
         "//apps/nhnet/demo",
@@ -18,9 +19,12 @@ py_binary(
         "//apps/nhnet:stories",
         "//apps/nhnet:vocabulary",
         "//shared:cli",
+        "//shared:devices",
+        "//shared:errors",
         "//shared:settings",
         "//shared/benchmark:rounds",
         "//shared/data:prepared",
+        "//shared/data:rows",
         "//shared/data:sources",
         "//shared/run:options",
         "//shared/storage:files",
@@ -32,12 +36,17 @@ py_binary(
     env = "@nhnet_env",
     main = "ours.py",
     deps = [
+        "//apps/nhnet:batching",
         "//apps/nhnet:config",
+        "//apps/nhnet:crawl",
+        "//apps/nhnet:evaluation",
+        "//apps/nhnet:pretrained",
         "//apps/nhnet:stories",
         "//apps/nhnet:task",
+        "//apps/nhnet:trained",
+        "//apps/nhnet:vocabulary",
         "//shared/benchmark:contender",
         "//shared/data:dataset",
-        "//shared/data:feed",
         "//shared/run:options",
         "//shared/storage:files",
         "//shared/tf:job",
@@ -45,6 +54,8 @@ py_binary(
         "//shared/tf:options",
         "//shared/tf:quiet",
         "//shared/tf:runtime",
+        "//shared/tf:step",
+        "//shared/tf:weights",
     ],
 )
 
@@ -54,9 +65,14 @@ py_binary(
     main = "peer.py",
     deps = [
         ":original",
-        "//shared:devices",
         "//shared/benchmark:contender",
     ],
+)
+
+py_binary(
+    name = "initial_weights",
+    env = "@nhnet_peer_env",
+    main = "original.py",
 )
 
 py_library(

@@ -1,20 +1,24 @@
-"""Times NHNet training beside the original trainer, on the same stories, model and batches.
+"""Times NHNet beside the original trainer, on the same stories, weights and batches.
 
 benchmark --train_data=headlines.jsonl [--precision=float32]
+benchmark --train_data=headlines.jsonl --workload=evaluate
 """
 
 import itertools
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 
-from apps.nhnet import config, data, plan, stories
+from apps.nhnet import config, data, plan, stories, vocabulary
 from apps.nhnet.config import Config
-from apps.nhnet.vocabulary import Tokenizer
-from shared import cli, settings
+from apps.nhnet.vocabulary import Tokenizer, Vocabulary
+from shared import cli, devices, settings
 from shared.benchmark import rounds
 from shared.data import prepared
+from shared.data.rows import RowCheck
 from shared.data.sources import Source
+from shared.errors import UserError
 from shared.run.options import RunOptions
 from shared.storage import files
 
@@ -23,46 +27,81 @@ _DEFAULTS = {
     "num_hidden_layers": 4,
     "num_decoder_layers": 4,
     "train_batch_size": 8,
+    "step_size": 8,
 }
+
+
+def _write_records(
+    source: Source, chosen: Config, words: Vocabulary, count: int, seed: int, path: Path
+) -> None:
+    dataset = data.load(source, chosen, words, skip_bad_rows=False)
+    drawn = itertools.islice(dataset.shuffled(seed, dataset.start()), count)
+    encoder = stories.Encoder(Tokenizer(words, True, "standard"), chosen.text)
+    records = (
+        encoder.record(stories.Passage(story.title, 0 * story.title), story.articles)
+        for story, _ in drawn
+    )
+    prepared.deal(records, [path])
+
+
+def _write_crawl(source: Source, folder: Path) -> None:
+    """The one layout that the original's preprocessor reads."""
+    (folder / "crawl").mkdir()
+    listing, numbers = [], itertools.count()
+    for story in stories.read_raw(source.files, RowCheck(False)):
+        urls = []
+        for text, number in zip(story.articles, numbers, strict=False):
+            urls.append(f"https://example.com/{number}")
+            article = {"url": urls[-1], "title": "", "maintext": text}
+            (folder / f"crawl/{number}.json").write_text(json.dumps(article))
+        listing.append({"label": story.title, "urls": urls})
+    (folder / "train.json").write_text(json.dumps(listing))
+
+
+def _write_weights(chosen: Config, folder: Path) -> None:
+    """By the original, since our trainer reads its checkpoints and it cannot read ours."""
+    command = [files.embedded("apps/nhnet/benchmark/initial_weights"), json.dumps(chosen.values())]
+    done = subprocess.run([*command, folder], capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(f"The original could not build this model:\n{done.stderr[-4000:]}")
 
 
 def main() -> None:
     values = _DEFAULTS | settings.typed_flags()
-    turns, run = settings.build(rounds.RoundOptions, values), settings.build(RunOptions, values)
+    run = settings.build(RunOptions, values)
     source = Source.of(run.train_data, "train_data", "train")
     words = plan.choose_vocabulary(values, source, None)
     chosen = Config.of(plan.implied_by(words) | values)
-    dataset = data.load(source, chosen, words, skip_bad_rows=False)
-
+    size = chosen.training.train_batch_size
+    turns = settings.build(rounds.RoundOptions, values).with_update(size)
+    work = {
+        **rounds.inputs(source.files),
+        "settings": chosen.values(),
+        "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
+    }
+    programs = rounds.usual_programs(turns)
     with tempfile.TemporaryDirectory() as scratch:
-        # Every contender reads this one file from its start, so an update holds the same stories.
-        count = (turns.warmup_steps + turns.rounds * turns.steps) * chosen.training.train_batch_size
-        drawn = itertools.islice(dataset.shuffled(run.seed, dataset.start()), count)
-        encoder = stories.Encoder(Tokenizer(words, True, "standard"), chosen.text)
-        records = (
-            encoder.record(stories.Passage(story.title, 0 * story.title), story.articles)
-            for story, _ in drawn
-        )
-        prepared.deal(records, [Path(scratch, "stories")])
-        work = json.dumps(
-            {**chosen.values(), "precision": run.precision, "records": f"{scratch}/stories"}
-        )
-        ours, peer = (files.embedded(f"apps/nhnet/benchmark/{name}") for name in ("ours", "peer"))
-        commands = {
-            "ours": [ours, "train", work],
-            "peer": [peer, "stock", work],
-            "tuned": [peer, "tuned", work],
-            "matmul": [ours, "matmul", work],
-        }
-        rounds.print_summary(rounds.race(commands, turns), "stories", precision=run.precision)
+        folder = Path(scratch)
+        (folder / vocabulary.FILE).write_bytes(words.content)
+        if turns.workload == "preprocess":
+            _write_crawl(source, folder)
+            # It has no option that changes its speed.
+            del programs["tuned"]
+        else:
+            count = turns.all_steps * turns.step_size
+            _write_records(source, chosen, words, count, run.seed, folder / "stories")
+            _write_weights(chosen, folder)
+        results = rounds.compare(config.APP, turns, folder, work, programs)
+    rounds.print_summary(results, turns, "stories", precision=work["precision"])
 
 
 if __name__ == "__main__":
-    settings.define_flags(rounds.RoundOptions)
+    only = set(settings.names(rounds.RoundOptions)) - {"compile_peer"}
+    settings.define_flags(rounds.RoundOptions, only=only, defaults=_DEFAULTS)
     settings.define_flags(RunOptions, only=["train_data", "precision", "seed"], defaults=_DEFAULTS)
     settings.define_flags(
         config.Model, defaults=_DEFAULTS, aliases={"num_encoder_layers": "num_hidden_layers"}
     )
     settings.define_flags(config.Text, only=["len_title", "len_passage"])
-    settings.define_flags(config.Training, only=["vocab", "train_batch_size"], defaults=_DEFAULTS)
+    settings.define_flags(config.Training, defaults=_DEFAULTS)
     cli.run(main)

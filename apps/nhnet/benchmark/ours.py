@@ -1,20 +1,26 @@
-"""Our side of the benchmark: the trainer's own job, or bare matrix products."""
+"""Our side of the benchmark: the commands' own code, or bare matrix products."""
 
+import dataclasses
 import functools
-import json
-import sys
+import statistics
+from pathlib import Path
 from typing import Any
 
-from apps.nhnet import stories
+import numpy as np
+
+from apps.nhnet import batching, crawl, stories
 from apps.nhnet.config import Config, Model
 from apps.nhnet.stories import Story
+from apps.nhnet.vocabulary import Tokenizer, Vocabulary
 from shared.benchmark import contender
+from shared.benchmark.contender import Report, Round, Work
 from shared.data.dataset import InFileOrder
-from shared.data.feed import batched
 from shared.run.options import RunOptions
 from shared.storage import files
 from shared.tf import quiet
 from shared.tf.options import DeviceOptions
+
+_SHARDS = 20
 
 
 def useful_flops(model: Model, story: Story) -> int:
@@ -29,34 +35,99 @@ def useful_flops(model: Model, story: Story) -> int:
     return 6 * width * (blocks + title * model.vocab_size)
 
 
-def main(kind: str, work: dict[str, Any]) -> None:
-    quiet.import_tensorflow()
+def _stories(work: Work, config: Config) -> InFileOrder[Story]:
+    parse = functools.partial(stories.parse_record, model=config.model, text=config.text)
+    shards = files.expand(str(work.folder / "stories"), "records")
+    return InFileOrder(shards, parse, config.values(), False)
+
+
+def _arrays(work: Work, config: Config) -> Any:
+    from apps.nhnet import pretrained
+
+    return pretrained.open_source(str(work.folder / "start")).weights_for(config.model)
+
+
+def _train(work: Work, config: Config, device: Any) -> Round:
     from apps.nhnet.task import HeadlineTask
-    from shared.tf import runtime
     from shared.tf.job import TrainingJob
+
+    dataset, done = _stories(work, config), 0
+    flops = work.turns([useful_flops(config.model, story) for story in dataset])
+    task = HeadlineTask(config, lambda: _arrays(work, config))
+    job = TrainingJob(task, dataset, RunOptions(), device)
+    job.start(None)
+
+    def run_round(steps: int) -> Report:
+        nonlocal done
+        loss = statistics.fmean(step.loss for step in job.train(done, steps))
+        done += steps
+        return {"work": steps * work["step_size"], "flops": sum(flops(steps)), "outcome": loss}
+
+    return run_round
+
+
+def _evaluate(work: Work, config: Config, device: Any) -> Round:
+    from apps.nhnet.evaluation import Evaluator
+    from shared.tf import weights
+
+    words, variables = Vocabulary.load(str(work.folder)), weights.taken_from(_arrays(work, config))
+    evaluate = Evaluator(config, words, variables, device.dtype)
+    take = work.turns(_stories(work, config))
+
+    def run_round(steps: int) -> Report:
+        scores = evaluate(take(steps), "")
+        return {"work": scores.examples, "outcome": scores.loss}
+
+    return run_round
+
+
+def _predict(work: Work, config: Config, device: Any) -> Round:
+    from apps.nhnet.trained import Trained
+    from shared.tf import weights
+    from shared.tf.step import compile_for_batches
+
+    tokenizer = Tokenizer(Vocabulary.load(str(work.folder)), True, "standard")
+    trained = Trained(config, tokenizer, weights.taken_from(_arrays(work, config)))
+    write = compile_for_batches(lambda articles: trained.write(articles, device.dtype))
+    take = work.turns(story.articles for story in _stories(work, config))
+    layout = (len(config.text.passage_list), config.model.pad_token_id)
+
+    def run_round(steps: int) -> Report:
+        scores = [write(batching.articles(take(1), *layout))[1].numpy() for _ in range(steps)]
+        return {"work": sum(map(len, scores)), "outcome": float(np.mean(scores))}
+
+    return run_round
+
+
+def _preprocess(work: Work, config: Config) -> Round:
+    text = dataclasses.replace(config.text, tokenization="original")
+    [listing] = files.expand(str(work.folder / "train.json"), "data_folder")
+
+    def write(folder: Path) -> int:
+        words = Vocabulary.load(str(work.folder))
+        encoder = stories.Encoder(Tokenizer(words, text.do_lower_case, text.tokenization), text)
+        articles = crawl.Crawl(str(work.folder / "crawl"), with_titles=False)
+        shards = [folder / str(number) for number in range(_SHARDS)]
+        crawl.write_split(articles, listing, encoder, text, shards, False)
+        return sum(shard.stat().st_size for shard in shards)
+
+    return contender.preprocessing(work, write)
+
+
+def main(work: Work) -> Round:
+    config = Config.of(work["settings"])
+    if work["workload"] == "preprocess":
+        return _preprocess(work, config)
+    quiet.import_tensorflow()
+    from shared.tf import runtime
     from shared.tf.matmul_rate import matmul_round
 
     device = runtime.start(DeviceOptions(), work["precision"])
-    if kind == "matmul":
-        contender.serve(matmul_round(device.dtype))
-        return
-    config = Config.of(work)
-    parse = functools.partial(stories.parse_record, model=config.model, text=config.text)
-    dataset = InFileOrder(files.expand(work["records"], "records"), parse, config.values(), False)
-    size = config.training.train_batch_size
-    flops = [sum(useful_flops(config.model, s) for s in batch) for batch in batched(dataset, size)]
-    job = TrainingJob(HeadlineTask(config), dataset, RunOptions(), device)
-    job.start(None)
-    done = 0
-
-    def run_round(steps: int) -> contender.Report:
-        nonlocal done
-        job.train(done, steps)
-        done += steps
-        return {"work": steps * size, "flops": sum(flops[done - steps : done])}
-
-    contender.serve(run_round)
+    if work.contender == "matmul":
+        return matmul_round(device.dtype)
+    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
+    return start(work, config, device)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], json.loads(sys.argv[2]))
+    contender.serve(main(Work.read()))

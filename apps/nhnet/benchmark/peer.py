@@ -1,37 +1,112 @@
-"""The peer's side of the benchmark: tf-models-official's model, optimizer and training step."""
+"""The peer's side of the benchmark: tf-models-official's model, steps and preprocessor.
 
-import json
-import sys
+Tuned has oneDNN's bfloat16 rewrite, or else XLA in training, and decodes a step's stories at once.
+"""
+
+import statistics
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from official.projects.nhnet import models, optimizer, trainer
+from official.projects.nhnet import evaluation, models, optimizer, raw_data_processor, trainer
 
 from apps.nhnet.benchmark import original
-from shared import devices
 from shared.benchmark import contender
+from shared.benchmark.contender import Report, Round, Work
+
+_SHARDS = 20
 
 
-def main(kind: str, work: dict[str, Any]) -> None:
-    params, size = original.params(work), work["train_batch_size"]
-    precision = devices.choose_precision(work["precision"], devices.cpu_has_bfloat16())
-    if kind == "tuned" and precision == "bfloat16":
+def _train(work: Work, model: Any, params: Any) -> Round:
+    stepper = trainer.Trainer(model, params)
+    xla = work.is_tuned and work["precision"] != "bfloat16"
+    stepper.compile(optimizer=optimizer.create_optimizer(params), jit_compile=xla)
+    # What fit() calls for each step.
+    step = stepper.make_train_function()
+    batches = iter(original.batches(str(work.folder / "stories"), work["step_size"], params))
+
+    def run_round(steps: int) -> Report:
+        losses = [float(step(batches)["training_loss"]) for _ in range(steps)]
+        return {"work": steps * work["step_size"], "outcome": statistics.fmean(losses)}
+
+    return run_round
+
+
+def _decoding(work: Work, params: Any, read: Callable[[Any], tuple[float, float]]) -> Round:
+    """`read` gives a batch's part of the outcome, and what that is to be divided by."""
+    size = work["step_size"] if work.is_tuned else work["settings"]["eval_batch_size"]
+    batches = iter(original.batches(str(work.folder / "stories"), size, params))
+
+    def run_round(steps: int) -> Report:
+        parts = [read(next(batches)) for _ in range(steps * work["step_size"] // size)]
+        total, count = map(sum, zip(*parts, strict=True))
+        return {"work": len(parts) * size, "outcome": total / count}
+
+    return run_round
+
+
+def _evaluate(work: Work, model: Any, params: Any) -> Round:
+    """The step of its `continuous_eval`, which gives no way to take turns."""
+    metrics = evaluation.metrics_v2.MetricLayer(params.vocab_size)
+
+    @tf.function
+    def step(inputs: Any) -> Any:
+        targets = models.remove_sos_from_seq(inputs["target_ids"], params.pad_token_id)
+        logits = metrics([model(inputs, training=False, mode="train")[0], targets])
+        loss = trainer.transformer_metrics.transformer_loss(
+            logits, targets, params.label_smoothing, params.vocab_size
+        )
+        return loss, targets, model(inputs, training=False, mode="eval")
+
+    def read(batch: Any) -> tuple[float, float]:
+        loss, targets, logits = (output.numpy() for output in step(batch))
+        for score in (evaluation.bleu_score, evaluation.rouge_2_fscore, evaluation.rouge_l_fscore):
+            score(logits, targets)
+        labels = int((targets != params.pad_token_id).sum())
+        return float(loss) * labels, labels
+
+    return _decoding(work, params, read)
+
+
+def _predict(work: Work, model: Any, params: Any) -> Round:
+    step = tf.function(lambda inputs: model(inputs, training=False, mode="predict"))
+
+    def read(batch: Any) -> tuple[float, float]:
+        best = step(batch)[1][:, 0].numpy()
+        return float(best.sum()), len(best)
+
+    return _decoding(work, params, read)
+
+
+def _preprocess(work: Work) -> Round:
+    chosen = work["settings"]
+
+    def write(folder: Path) -> int:
+        limits = (chosen["len_title"], chosen["len_passage"], len(chosen["passage_list"]))
+        processor = raw_data_processor.RawDataProcessor(
+            str(work.folder / "vocab.txt"), chosen["do_lower_case"], *limits, False, True
+        )
+        processor.read_crawled_articles(str(work.folder / "crawl"))
+        shards = [str(folder / str(number)) for number in range(_SHARDS)]
+        processor.generate_examples(str(work.folder / "train.json"), shards)
+        return sum(shard.stat().st_size for shard in folder.iterdir())
+
+    return contender.preprocessing(work, write)
+
+
+def main(work: Work) -> Round:
+    if work["workload"] == "preprocess":
+        return _preprocess(work)
+    if work.is_tuned and work["precision"] == "bfloat16":
         # Its decoder fails under Keras's mixed_bfloat16 policy, so the graph is rewritten instead.
         tf.config.optimizer.set_experimental_options({"auto_mixed_precision_onednn_bfloat16": True})
-    model = trainer.Trainer(models.create_model(work["model_type"], params), params)
-    xla = kind == "tuned" and precision != "bfloat16"
-    model.compile(optimizer=optimizer.create_optimizer(params), jit_compile=xla)
-    # What fit() calls for each step.
-    step = model.make_train_function()
-    batches = iter(original.batches(work["records"], size, params))
-
-    def run_round(steps: int) -> contender.Report:
-        for _ in range(steps):
-            float(step(batches)["training_loss"])
-        return {"work": steps * size}
-
-    contender.serve(run_round)
+    params = original.params(work["settings"])
+    model = original.model(params, work["settings"]["model_type"], work.folder)
+    tf.train.Checkpoint(model=model).read(str(work.folder / "start")).assert_consumed()
+    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
+    return start(work, model, params)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], json.loads(sys.argv[2]))
+    contender.serve(main(Work.read()))

@@ -1,4 +1,4 @@
-load("//tools/py:defs.bzl", "py_binary", "py_library")
+load("//tools/py:defs.bzl", "py_binary")
 
 package(default_visibility = ["//apps/summarizer:__subpackages__"])
 
@@ -17,10 +17,11 @@ py_binary(
         "//apps/summarizer:pretrained",
         "//apps/summarizer:sources",
         "//shared:cli",
-        "//shared:errors",
         "//shared:log",
         "//shared:settings",
+        "//shared/benchmark:contender",
         "//shared/benchmark:rounds",
+        "//shared/benchmark:timing",
         "//shared/data:rows",
         "//shared/run:options",
         "//shared/storage:files",
@@ -32,14 +33,23 @@ py_binary(
     env = "@summarizer_env",
     main = "ours.py",
     deps = [
-        ":turns",
+        "//apps/summarizer",
         "//apps/summarizer:batching",
+        "//apps/summarizer:config",
+        "//apps/summarizer:data",
         "//apps/summarizer:device",
         "//apps/summarizer:environment",
+        "//apps/summarizer:evaluation",
+        "//apps/summarizer:group",
         "//apps/summarizer:model",
         "//apps/summarizer:plan",
+        "//apps/summarizer:seq2seq",
+        "//apps/summarizer:sources",
+        "//apps/summarizer:tokenizer",
         "//apps/summarizer:training",
+        "//shared:settings",
         "//shared/benchmark:contender",
+        "//shared/benchmark:turns",
     ],
 )
 
@@ -48,17 +58,13 @@ py_binary(
     env = "@summarizer_env",
     main = "peer.py",
     deps = [
-        ":turns",
         "//apps/summarizer:batching",
         "//apps/summarizer:config",
         "//apps/summarizer:device",
         "//apps/summarizer:rouge",
         "//apps/summarizer:tokenizer",
+        "//shared/benchmark:contender",
+        "//shared/benchmark:torch_peer",
+        "//shared/benchmark:turns",
     ],
-)
-
-py_library(
-    name = "turns",
-    srcs = ["turns.py"],
-    deps = ["//shared/benchmark:contender"],
 )

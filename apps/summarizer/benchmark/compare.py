@@ -1,26 +1,24 @@
-"""Times the trainer beside a stock Seq2SeqTrainer, on the same model and examples per update.
+"""Times the summarizer beside a stock Seq2SeqTrainer, on the same model and examples per update.
 
 benchmark --train_data=train.jsonl --document_column=document --summary_column=summary
 
-First training alone, in alternating rounds. Then a whole job each, as a process from start to exit:
-tokenize, train, evaluate once, save a checkpoint and the final model.
+After training's rounds comes a whole job each, as a process from start to exit: tokenize, train,
+evaluate once, save a checkpoint and the final model.
 """
 
 import dataclasses
 import itertools
 import json
 import os
-import subprocess
 import tempfile
-import time
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from apps.summarizer import config, environment, pretrained
 from shared import cli, settings
-from shared.benchmark import rounds
+from shared.benchmark import rounds, timing
+from shared.benchmark.contender import WORK_FILE
 from shared.data.rows import RowCheck
-from shared.errors import UserError
 from shared.log import log
 from shared.run.options import RunOptions
 from shared.settings import setting
@@ -30,10 +28,9 @@ _DEFAULTS = {
     "train_data": config.DEMO_DATA["train_data"],
     "model_checkpoint": config.DEFAULT_MODEL,
     "batch_size": 32,
-    "rounds": 2,
-    "steps": 2,
-    "warmup_steps": 1,
 }
+# The rounds are the start of a long run, so that a GPU compiles as it would there.
+_LONG_RUN = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +39,24 @@ class WholeJob:
     job_eval_rows: int = setting(128, "Rows that it evaluates.", minimum=1)
 
 
-def _time_job(name: str, command: Sequence[str], cache: str) -> dict[str, float]:
-    log.info("The whole job: %s", name)
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
-        variables = {**os.environ, "TRAINYARD_CACHE": cache}
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=variables)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            output.seek(0)
-            raise UserError(f"The whole job of {name!r} failed:\n{output.read()[-4000:]}")
-    return {"seconds": seconds, "peak_bytes": usage.ru_maxrss * 1024}
+def _time_jobs(folder: Path, steps: int) -> dict[str, Any]:
+    work = json.loads((folder / WORK_FILE).read_text())
+    work |= {"workload": "job", "all_steps": steps}
+    work["flags"]["train_steps"] = steps
+    (folder / WORK_FILE).write_text(json.dumps(work))
+    flags = (f"--{name}={value}" for name, value in work["flags"].items())
+    trainer, peer = (files.embedded(f"apps/summarizer/{n}") for n in ("trainer", "benchmark/peer"))
+    commands = {name: [peer, name, str(folder)] for name in ("peer", "tuned")}
+    jobs = {}
+    for name, command in {
+        "ours": [trainer, *flags, f"--model_dir={folder}/job"],
+        **commands,
+    }.items():
+        log.info("The whole job: %s", name)
+        jobs[name] = timing.timed(command, {**os.environ, "TRAINYARD_CACHE": f"{folder}/cache"})
+    ours, *peers = (job.seconds for job in jobs.values())
+    ratios = {"ratio_job": peers[0] / ours, "ratio_job_tuned": min(peers) / ours}
+    return {**ratios, "job": {name: job._asdict() for name, job in jobs.items()}}
 
 
 def main() -> None:
@@ -62,66 +65,49 @@ def main() -> None:
     environment.quieten()
     environment.use_locked_compiler()
     values = _DEFAULTS | settings.typed_flags()
-    turns, job = settings.build(rounds.RoundOptions, values), settings.build(WholeJob, values)
     run, text = settings.build(RunOptions, values), settings.build(config.Text, values)
-    size = settings.build(config.Training, values).batch_size
-    timed_steps = turns.warmup_steps + turns.rounds * turns.steps
-    count = max(timed_steps, job.job_steps) * size
+    size, job = settings.build(config.Training, values).batch_size, settings.build(WholeJob, values)
+    turns = settings.build(rounds.RoundOptions, values).with_update(size)
     source = Source.of(run.train_data, "train_data", "train")
     rows = source.rows((text.document_column, text.summary_column), RowCheck(False))
     lines = [
-        json.dumps({"article": document, "highlights": summary}) + "\n"
-        for document, summary in itertools.islice(rows, count + job.job_eval_rows)
+        json.dumps({"article": article, "highlights": summary}) + "\n" for article, summary in rows
     ]
-    if len(lines) < size:
-        raise UserError(f"--train_data has {len(lines)} rows, fewer than one batch.")
+    count = max(turns.all_steps * turns.step_size, job.job_steps * size)
+    if turns.workload == "preprocess":
+        count = len(lines)
 
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "train.jsonl").write_text("".join(lines[:count]))
-        Path(scratch, "eval.jsonl").write_text("".join(lines[-job.job_eval_rows :]))
-        common = {
+        train, validation = Path(scratch, "train.jsonl"), Path(scratch, "eval.jsonl")
+        train.write_text("".join(itertools.islice(itertools.cycle(lines), count)))
+        validation.write_text("".join(lines[-job.job_eval_rows :]))
+        flags = {
             "init_checkpoint": pretrained.locate(values["model_checkpoint"]),
-            "train_data": f"{scratch}/train.jsonl",
-            "eval_data": f"{scratch}/eval.jsonl",
+            "train_data": str(train),
+            "eval_data": str(validation),
             "prefix": "summarize: ",
             "batch_size": size,
             "precision": run.precision,
             "seed": config.RUN_DEFAULTS["seed"],
+            "train_steps": _LONG_RUN,
             "eval_interval": 0,
             "checkpoint_interval": 0,
+            "max_input_length": text.max_input_length,
+            "max_target_length": text.max_target_length,
         }
-
-        def work(name: str, steps: int, timed: int) -> str:
-            own = {"model_dir": f"{scratch}/{name}", "train_steps": steps, "timed_steps": timed}
-            return json.dumps(common | own)
-
-        ours, peer, trainer = (
-            files.embedded(f"apps/summarizer/{name}")
-            for name in ("benchmark/ours", "benchmark/peer", "trainer")
-        )
-        # The rounds are the start of a long run, so that a GPU compiles as it would there.
-        race = {"ours": (ours, "train"), "peer": (peer, "stock"), "tuned": (peer, "tuned")}
-        commands = {
-            name: [*start, work(name, 100_000, timed_steps)]
-            for name, start in (race | {"matmul": (ours, "matmul")}).items()
-        }
-        results, more = rounds.race(commands, turns), {}
-        if job.job_steps:
-            flags = common | {"model_dir": f"{scratch}/job", "train_steps": job.job_steps}
-            commands = {
-                "ours": [trainer, *(f"--{name}={value}" for name, value in flags.items())],
-                "peer": [peer, "job", work("peer-job", job.job_steps, job.job_steps)],
-            }
-            jobs = {name: _time_job(name, commands[name], f"{scratch}/cache") for name in commands}
-            more = {"ratio_job": jobs["peer"]["seconds"] / jobs["ours"]["seconds"], "job": jobs}
-        rounds.print_summary(results, "tokens", precision=run.precision, **more)
+        inputs = rounds.inputs(files.expand(str(train), "train_data"))
+        work = {**inputs, "flags": flags, "all_steps": turns.all_steps}
+        results = rounds.compare(config.APP, turns, Path(scratch), work)
+        more = _time_jobs(Path(scratch), job.job_steps) if turns.trains and job.job_steps else {}
+    unit = "tokens" if turns.trains else "documents"
+    rounds.print_summary(results, turns, unit, precision=run.precision, **more)
 
 
 if __name__ == "__main__":
-    settings.define_flags(rounds.RoundOptions, defaults=_DEFAULTS)
+    settings.define_flags(rounds.RoundOptions)
     settings.define_flags(WholeJob)
     settings.define_flags(RunOptions, only=["train_data", "precision"], defaults=_DEFAULTS)
     settings.define_flags(config.Original, only=["model_checkpoint"])
-    settings.define_flags(config.Text, only=["document_column", "summary_column"])
+    settings.define_flags(config.Text, only=set(settings.names(config.Text)) - {"prefix"})
     settings.define_flags(config.Training, only=["batch_size"], defaults=_DEFAULTS)
     cli.run(main)

@@ -1,4 +1,4 @@
-load("//tools/py:defs.bzl", "py_binary", "py_library")
+load("//tools/py:defs.bzl", "py_binary")
 
 package(default_visibility = ["//apps/t5:__subpackages__"])
 
@@ -26,7 +26,6 @@ py_binary(
         "//shared/data:prepared",
         "//shared/data:sources",
         "//shared/run:options",
-        "//shared/storage:files",
         "//shared/tf:quiet",
     ],
 )
@@ -36,16 +35,22 @@ py_binary(
     env = "@t5_env",
     main = "ours.py",
     deps = [
-        ":work",
+        "//apps/t5:chat",
         "//apps/t5:config",
+        "//apps/t5:data",
+        "//apps/t5:evaluation",
         "//apps/t5:examples",
+        "//apps/t5:hugging_face",
+        "//apps/t5:inference",
         "//apps/t5:job",
         "//apps/t5:mesh",
         "//apps/t5:pretrained",
+        "//apps/t5:state",
         "//apps/t5:vocabulary",
         "//shared:settings",
         "//shared/benchmark:contender",
         "//shared/data:dataset",
+        "//shared/data:sources",
         "//shared/run:options",
         "//shared/storage:files",
         "//shared/tf:matmul_rate",
@@ -58,7 +63,6 @@ py_binary(
     env = "@t5_env",
     main = "stock.py",
     deps = [
-        ":work",
         "//apps/t5:config",
         "//apps/t5:examples",
         "//apps/t5:library",
@@ -72,12 +76,7 @@ py_binary(
     env = "@transformers_peer_env",
     main = "peer.py",
     deps = [
-        ":work",
         "//shared/benchmark:contender",
+        "//shared/benchmark:torch_peer",
     ],
-)
-
-py_library(
-    name = "work",
-    srcs = ["work.py"],
 )

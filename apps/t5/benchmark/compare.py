@@ -1,10 +1,10 @@
 """Times fine-tuning beside stock t5.models.MtfModel and transformers' T5, on the same updates.
 
 benchmark --train_data=train.tsv --turn_separator=" | " --batch_size=4
+benchmark --train_data=train.tsv --turn_separator=" | " --workload=evaluate --out_len=64
 """
 
 import itertools
-import json
 import tempfile
 from pathlib import Path
 
@@ -15,28 +15,38 @@ from shared.benchmark import rounds
 from shared.data import prepared
 from shared.data.sources import Source
 from shared.run.options import RunOptions
-from shared.storage import files
 from shared.tf import quiet
 
-_DEFAULTS = {
-    "train_data": config.DEMO_DATA["train_data"],
-    "batch_size": 4,
-    "steps": 1,
-    "warmup_steps": 1,
-}
+_DEFAULTS = {"train_data": config.DEMO_DATA["train_data"], "batch_size": 4}
+
+
+def _programs(turns: rounds.RoundOptions) -> dict[str, str]:
+    """MtfModel pads every prompt to in_len when it decodes, so there transformers is the peer."""
+    programs = rounds.usual_programs(turns)
+    if turns.workload in ("train", "preprocess"):
+        programs |= {"peer": "stock", "tuned": "stock"}
+    return programs | ({"torch": "peer"} if turns.trains else {})
 
 
 def main() -> None:
     values = _DEFAULTS | settings.typed_flags()
-    turns, run = settings.build(rounds.RoundOptions, values), settings.build(RunOptions, values)
+    run = settings.build(RunOptions, values)
     source, initial = Source.of(run.train_data, "train_data", "train"), plan.open_initial(values)
     assert initial
     chosen, words = Config.of(plan.derive(values, initial, source) | values), initial.words("")
+    turns = settings.build(rounds.RoundOptions, values).with_update(chosen.training.batch_size)
     dataset = data.load(source, "train", chosen, words, False).examples
     drawn = (example for example, _ in dataset.shuffled(run.seed, dataset.start()))
-    # One update more than is timed, so that no contender wraps around within the last.
-    count = (turns.warmup_steps + turns.rounds * turns.steps + 1) * chosen.training.batch_size
-    rows = list(itertools.islice(examples.packed(drawn, chosen.text, lambda e: e), count))
+    packed = examples.packed(drawn, chosen.text, lambda e: e) if turns.trains else zip(drawn)
+    # One step more than is timed, so that no contender wraps around within the last.
+    rows = list(itertools.islice(packed, (turns.all_steps + 1) * turns.step_size))
+    work = {
+        **rounds.inputs(source.files),
+        "settings": chosen.values()
+        | {"tokens_per_microbatch": values.get("tokens_per_microbatch")},
+        "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
+        "rows": [[[e.inputs.tolist(), e.targets.tolist()] for e in row] for row in rows],
+    }
     quiet.import_tensorflow()
     from apps.t5 import mesh_folder
 
@@ -46,34 +56,18 @@ def main() -> None:
         hugging_face.save(chosen, words, state.weights, folder)
         del state
         prepared.deal((example.record() for row in rows for example in row), [folder / "records"])
-        work = {
-            "settings": chosen.values()
-            | {name: values.get(name) for name in ["tokens_per_microbatch"]},
-            "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
-            "rows": [[[e.inputs.tolist(), e.targets.tolist()] for e in row] for row in rows],
-        }
-        (folder / "work.json").write_text(json.dumps(work))
-        ours, stock, peer = (
-            files.embedded(f"apps/t5/benchmark/{name}") for name in ("ours", "stock", "peer")
-        )
-        commands = {
-            "ours": [ours, "ours", scratch],
-            "peer": [stock, "peer", scratch],
-            "tuned": [stock, "tuned", scratch],
-            "torch": [peer, scratch],
-            "matmul": [ours, "matmul", scratch],
-        }
-        results = rounds.race(commands, turns)
-    rounds.print_summary(results, "tokens", precision=work["precision"])
+        results = rounds.compare(config.APP, turns, folder, work, _programs(turns))
+    unit = "tokens" if turns.trains else "prompts"
+    rounds.print_summary(results, turns, unit, precision=work["precision"])
 
 
 if __name__ == "__main__":
-    settings.define_flags(rounds.RoundOptions, defaults=_DEFAULTS)
+    settings.define_flags(rounds.RoundOptions)
     only = ["train_data", "init_checkpoint", "precision", "seed"]
     settings.define_flags(RunOptions, only=only, defaults=_DEFAULTS)
     settings.define_flags(config.Text)
     settings.define_flags(
-        config.Training, only=["model_size", "batch_size", "dropout"], defaults=_DEFAULTS
+        config.Training, only=["model_size", "batch_size", "dropout", "z_loss"], defaults=_DEFAULTS
     )
     settings.define_flags(config.Devices, only=["tokens_per_microbatch"])
     cli.run(main)

@@ -1,14 +1,20 @@
-"""Our side of the benchmark: the trainer's own job, or bare matrix products."""
+"""Our side of the benchmark: the commands' own code, or bare matrix products."""
 
-import itertools
-import sys
+import statistics
+from pathlib import Path
+from typing import Any
 
-from apps.t5 import examples, vocabulary
-from apps.t5.benchmark import work
-from apps.t5.config import Config, Devices, Model
+import numpy as np
+
+from apps.t5 import data, examples, hugging_face, vocabulary
+from apps.t5.config import Config, Decoding, Devices, Model
+from apps.t5.examples import Example
+from apps.t5.state import State
 from shared import settings
 from shared.benchmark import contender
+from shared.benchmark.contender import Report, Round, Work
 from shared.data.dataset import InFileOrder
+from shared.data.sources import Source
 from shared.run.options import RunOptions
 from shared.storage import files
 from shared.tf import quiet
@@ -23,48 +29,94 @@ def forward_flops(model: Model, table_size: int, inputs: int, targets: int) -> i
     return 2 * (model.num_layers * (dense + attention) + targets * model.d_model * table_size)
 
 
-def main(kind: str, folder: str) -> None:
-    described, updates = work.read(folder)
-    quiet.import_tensorflow()
-    from apps.t5 import mesh, pretrained
-    from apps.t5.job import FineTuning
-    from shared.tf.matmul_rate import matmul_round
+def _state(work: Work, config: Config) -> State:
+    paths = hugging_face.weight_files(str(work.folder))
+    return State(hugging_face.read_weights(paths, config.model))
 
-    config, words = Config.of(described["settings"]), vocabulary.load(folder)
-    devices = mesh.start(
-        settings.build(Devices, described["settings"]), config, described["precision"]
-    )
-    if kind == "matmul":
-        contender.serve(matmul_round(devices.dtype))
-        return
+
+def _train(work: Work, config: Config, devices: Any) -> Round:
+    from apps.t5.job import FineTuning
+
+    words = vocabulary.load(str(work.folder))
     dataset = InFileOrder(
-        files.expand(f"{folder}/records", "records"),
+        files.expand(str(work.folder / "records"), "records"),
         lambda record: examples.parse_record(record, words.size, config.text),
         config.values(),
         False,
     )
     job = FineTuning(
-        config,
-        words.size,
-        dataset,
-        RunOptions(),
-        devices,
-        lambda: pretrained.Trained.load(folder).state,
+        config, words.size, dataset, RunOptions(), devices, lambda: _state(work, config)
     )
     job.start(None)
-    done = 0
+    take, done = work.turns(work["rows"]), 0
 
-    def run_round(steps: int) -> contender.Report:
+    def run_round(steps: int) -> Report:
         nonlocal done
-        tokens = sum(step.tokens for step in job.train(done, steps))
+        results, trained = job.train(done, steps), [e for row in take(steps) for e in row]
         done += steps
-        trained = [example for update in itertools.islice(updates, steps) for example in update]
-        assert tokens == work.tokens(trained)
         flops = sum(forward_flops(config.model, words.table_size, *map(len, e)) for e in trained)
-        return {"work": tokens, "flops": 3 * flops}
+        return {
+            "work": sum(step.tokens for step in results),
+            "flops": 3 * flops,
+            "outcome": statistics.fmean(step.loss for step in results),
+        }
 
-    contender.serve(run_round)
+    return run_round
+
+
+def _evaluate(work: Work, config: Config, devices: Any) -> Round:
+    from apps.t5 import evaluation
+    from apps.t5.inference import Reader
+
+    words = vocabulary.load(str(work.folder))
+    reader = Reader(config.model, _state(work, config).weights, devices.dtype)
+    take = work.turns(Example(np.array(a), np.array(b)) for [(a, b)] in work["rows"])
+
+    def run_round(steps: int) -> Report:
+        scores = evaluation.evaluate(reader, config, words, take(steps), "")
+        return {"work": scores.examples, "outcome": scores.loss}
+
+    return run_round
+
+
+def _predict(work: Work, config: Config, devices: Any) -> Round:
+    from apps.t5.chat import Responder
+    from apps.t5.pretrained import Trained
+
+    words = vocabulary.load(str(work.folder))
+    respond = Responder(Trained(config, words, _state(work, config)), Decoding(), devices.dtype)
+    take = work.turns(np.array(inputs) for [(inputs, _)] in work["rows"])
+
+    def run_round(steps: int) -> Report:
+        replies = respond.to_ids(take(steps))
+        return {"work": len(replies), "outcome": sum(map(len, replies))}
+
+    return run_round
+
+
+def _preprocess(work: Work, config: Config) -> Round:
+    def write(folder: Path) -> int:
+        source = Source.of(",".join(work["input"]), "train_data", "train")
+        words = vocabulary.load(str(work.folder))
+        return data.write_records(source, config, words, False, folder, "train")["counts"]["tokens"]
+
+    return contender.preprocessing(work, write)
+
+
+def main(work: Work) -> Round:
+    config = Config.of(work["settings"])
+    if work["workload"] == "preprocess":
+        return _preprocess(work, config)
+    quiet.import_tensorflow()
+    from apps.t5 import mesh
+    from shared.tf.matmul_rate import matmul_round
+
+    devices = mesh.start(settings.build(Devices, work["settings"]), config, work["precision"])
+    if work.contender == "matmul":
+        return matmul_round(devices.dtype)
+    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
+    return start(work, config, devices)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    contender.serve(main(Work.read()))
