@@ -5,6 +5,7 @@ package_group(
         "//shared/...",
         "//tests/...",
         "//third_party/...",
+        "//tools/benchmarks",
     ],
 )
 

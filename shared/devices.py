@@ -5,6 +5,7 @@ import dataclasses
 import os
 import resource
 import signal
+import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -55,3 +56,10 @@ def choose_precision(requested: str, has_bfloat16: bool) -> str:
 
 def peak_memory_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def free_port() -> int:
+    """On loopback."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -8,8 +8,14 @@ from shared.storage import cache, files
 
 
 def is_hub_name(source: str) -> bool:
-    """A path on disk wins over a hub model of the same name."""
-    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source)) and not Path(source).exists()
+    """A path on disk wins over a hub model of the same name, and so does a file's name."""
+    is_file = source.endswith((".json", ".model", ".txt")) or Path(source).exists()
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source)) and not is_file
+
+
+def resolve(source: str) -> str:
+    """As `files.resolve`, for what may also be a hub model's name."""
+    return source if is_hub_name(source) else files.resolve(source)
 
 
 def fetch(source: str, name: str) -> Path:

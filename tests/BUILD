@@ -15,9 +15,9 @@ py_library(
     ],
     visibility = ["//:apps_and_tests"],
     deps = [
+        "//shared:devices",
         "//shared/checkpoints:store",
         "//shared/storage:files",
-        "//tests/gcs",
     ],
 )
 
@@ -27,11 +27,29 @@ py_library(
     visibility = ["//:apps_and_tests"],
     deps = [
         ":harness",
+        "//shared:devices",
         "//shared/checkpoints:store",
         "//shared/data:tfrecord",
         "//shared/run:folder",
         "//shared/storage:cache",
         "//shared/storage:files",
         "//tests/gcs",
+    ],
+)
+
+py_library(
+    name = "accelerators",
+    srcs = ["accelerators.py"],
+    visibility = ["//:apps_and_tests"],
+    deps = ["//shared/tf:step"],
+)
+
+py_library(
+    name = "benchmarks",
+    srcs = ["benchmarks.py"],
+    visibility = ["//:apps_and_tests"],
+    deps = [
+        ":harness",
+        "//shared/storage:files",
     ],
 )

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from shared.checkpoints.store import CheckpointStore
+from shared.devices import free_port
 from shared.storage import files
-from tests.gcs.server import free_port
 
 STEPS = 120
 INTERVAL = 20

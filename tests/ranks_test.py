@@ -4,7 +4,7 @@ import json
 import re
 import signal
 
-from tests.gcs.server import free_port
+from shared.devices import free_port
 from tests.harness import INTERVAL, has_rows, steps, stopped_at
 
 

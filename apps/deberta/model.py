@@ -52,12 +52,16 @@ class Network:
                 x = self._norm(self._weights / "conv", x + self._convolve(embedded, tokens))
         return x
 
-    def word_logits(self, x: tf.Tensor) -> tf.Tensor:
-        """The generator's head: [P, D] to [P, V]."""
+    def word_head(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The generator's head up to its last layer: [P, E], and that layer's table and bias."""
         head = self._weights / "head"
         x = activations.BY_NAME[self._model.masked_lm_act](layers.dense(head / "dense", x))
-        words = self._weights["embeddings/words"]
-        return tf.nn.bias_add(tf.matmul(self._norm(head, x), words, transpose_b=True), head["bias"])
+        return self._norm(head, x), self._weights.float32("embeddings/words"), head.float32("bias")
+
+    def word_logits(self, x: tf.Tensor) -> tf.Tensor:
+        """[P, D] to [P, V]."""
+        x, words = self.word_head(x)[0], self._weights["embeddings/words"]
+        return tf.nn.bias_add(tf.matmul(x, words, transpose_b=True), self._weights["head/bias"])
 
     def replaced_logits(self, x: tf.Tensor, tokens: Tokens) -> tf.Tensor:
         """The discriminator's head: [N, D] to float32 [N]."""

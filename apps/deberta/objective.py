@@ -13,7 +13,7 @@ import tensorflow as tf
 from apps.deberta.batching import Batch
 from apps.deberta.config import DISCRIMINATOR, GENERATOR, Config, Objective
 from apps.deberta.model import Network
-from shared.tf import layers
+from shared.tf import layers, logits
 from shared.tf.layers import Dropout
 from shared.tf.weights import Weights
 
@@ -66,17 +66,16 @@ def metrics(means: Sequence[float], config: Config) -> dict[str, float]:
     return found
 
 
-def sample(logits: tf.Tensor, truth: tf.Tensor, draws: tf.Tensor, rules: Objective) -> tf.Tensor:
+def sample(scores: tf.Tensor, truth: tf.Tensor, draws: tf.Tensor, rules: Objective) -> tf.Tensor:
     """[P] ids from float32 [P, V], by where each draw falls among the summed probabilities."""
-    logits = tf.stop_gradient(logits)
     if rules.temperature != 1:
-        logits /= rules.temperature
+        scores /= rules.temperature
     if rules.disallow_correct:
         at_truth = tf.stack([tf.range(tf.size(truth)), truth], 1)
-        logits = tf.tensor_scatter_nd_update(logits, at_truth, tf.fill(tf.shape(truth), -1e30))
+        scores = tf.tensor_scatter_nd_update(scores, at_truth, tf.fill(tf.shape(truth), -1e30))
     # A running sum is slow, so it finds a block of ids first, and then the id within it.
-    size = math.gcd(logits.shape[-1], _BLOCK)
-    blocks = tf.reshape(tf.nn.softmax(logits), [tf.size(draws), -1, size])
+    size = math.gcd(scores.shape[-1], _BLOCK)
+    blocks = tf.reshape(tf.nn.softmax(scores), [tf.size(draws), -1, size])
     sums = tf.reduce_sum(blocks, -1)
     totals = tf.cumsum(sums, -1)
     target = (1 - draws[:, None]) * totals[:, -1:]
@@ -90,29 +89,38 @@ def sample(logits: tf.Tensor, truth: tf.Tensor, draws: tf.Tensor, rules: Objecti
 def read(
     config: Config, weights: Weights, batch: Batch, dropout: Dropout | None = None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """A batch's `Sums` as one vector, and the generator's [P] guesses."""
+    """A batch's `Sums` as one vector, and the generator's [P] guesses. Training has `dropout`."""
     tokens, count = batch.tokens, tf.size(batch.masked_ids)
     is_prediction, places = batch.places < count, tf.minimum(batch.places, count - 1)
     truth = tf.gather(tokens.ids, places)
     if config.objective.uniform_generator:
-        logits = tf.zeros([tf.size(places), config.model.vocab_size])
+        x, table = (tf.zeros([size, 1]) for size in (tf.size(places), config.model.vocab_size))
+        bias = None
     else:
         generator = Network(config, weights, GENERATOR, dropout)
         hidden = generator.read(tokens._replace(ids=batch.masked_ids))
-        logits = tf.cast(generator.word_logits(layers.embed(hidden, places)), tf.float32)
-    guesses = tf.argmax(logits, -1, tf.int32)
+        x, table, bias = generator.word_head(layers.embed(hidden, places))
+
+    def choose(scores: tf.Tensor, truth: tf.Tensor, draws: tf.Tensor) -> list[tf.Tensor]:
+        best = tf.argmax(scores, -1, tf.int32)
+        is_sampled = config.model.electra_objective
+        return [best, sample(scores, truth, draws, config.objective) if is_sampled else best]
+
+    labels, aside = tf.where(is_prediction, truth, -1), [tf.convert_to_tensor(batch.draws)]
+    loss, (guesses, samples) = logits.summed_loss(
+        x, table, labels, bias, trains=dropout is not None, look=choose, aside=aside
+    )
 
     def total(counted: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.where(counted, tf.cast(values, tf.float32), 0.0))
 
     sums = Sums(*[0.0] * len(Sums._fields))._replace(
-        masked_lm_loss=total(is_prediction, layers.cross_entropy(logits, truth)),
+        masked_lm_loss=loss,
         guessed_right=total(is_prediction, guesses == truth),
     )
     if not config.model.electra_objective:
         return tf.stack(sums), guesses
 
-    samples = sample(logits, truth, batch.draws, config.objective)
     change = tf.where(is_prediction, samples - truth, 0)
     change = tf.math.unsorted_segment_sum(change, places, count)
     discriminator = Network(config, weights, DISCRIMINATOR, dropout)

@@ -12,6 +12,7 @@ from apps.deberta import config, tokenizer
 from apps.deberta.config import Model, Start
 from apps.deberta.tokenizer import Tokenizer
 from shared import hub, settings
+from shared.checkpoints import fit
 from shared.checkpoints.store import CheckpointStore
 from shared.errors import UserError
 from shared.log import log
@@ -43,17 +44,12 @@ class Origin:
 
         if not self.name:
             return {}
-        stored, declared = self.read(model), parameters(model)
-        found = {name: stored[name] for name in declared if name in stored}
-        for name, array in found.items():
-            if array.shape != declared[name].shape:
-                raise UserError(
-                    f"{self.name}: {name} has shape {array.shape}, not {declared[name].shape}."
-                )
+        declared = {name: parameter.shape for name, parameter in parameters(model).items()}
+        found = fit.weights(self.read(model), declared, self.name, may_lack=True)
         fresh = sorted({"/".join(name.split("/")[:2]) for name in declared.keys() - found.keys()})
         note = f" These start fresh: {', '.join(fresh)}." if fresh else ""
         log.info("Loaded %d of %d weights from %s.%s", len(found), len(declared), self.name, note)
-        return {name: array.astype(np.float32, copy=False) for name, array in found.items()}
+        return found
 
 
 def check(start: Start, init_checkpoint: str) -> None:
@@ -92,13 +88,7 @@ def of_run(folder: RunFolder, checkpoint: str) -> Origin:
     def read(model: Model) -> Arrays:
         from shared.tf import weights
 
-        earlier = config.build_model(saved)
-        for name in settings.names(Model):
-            if getattr(model, name) != getattr(earlier, name):
-                raise UserError(
-                    f"{name} is {getattr(model, name)!r}, but starting from {folder.path} needs "
-                    f"{getattr(earlier, name)!r}."
-                )
+        fit.check_settings(model, settings.flatten(config.build_model(saved)), folder.path)
         local = folder.checkpoints.fetch(step, lambda name: name == weights.MODEL_FILE)
         return weights.read(local / weights.MODEL_FILE)
 
@@ -126,7 +116,7 @@ def _adopting(source: RunFolder, checkpoint: str) -> Origin:
 
 def of_weights(source: str, sizes: bool = True) -> Origin:
     """A run of ours, an export, or a Hugging Face model."""
-    path = source if hub.is_hub_name(source) else files.resolve(source)
+    path = hub.resolve(source)
     if not hub.is_hub_name(source) and (run := find_run(path)):
         found = of_run(*run)
         kept = {*settings.names(Model), "mask_token_id", "ignored_ids"}

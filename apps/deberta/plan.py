@@ -7,7 +7,7 @@ from apps.deberta import config, config_file, data, origin, tokenizer
 from apps.deberta.config import Config, Execution, Model, Start
 from apps.deberta.origin import Origin
 from apps.deberta.tokenizer import Tokenizer
-from shared import settings
+from shared import hub, settings
 from shared.data.packing import round_up
 from shared.data.sources import Source
 from shared.errors import UserError
@@ -71,8 +71,8 @@ def with_config_file(flags: Values, path: str) -> Values:
         typed[name] = str(typed[name]).lower()
     if typed.get("distribution_strategy") == "parameter_server":
         raise UserError("parameter_server is not supported. Use multi_worker_mirrored or Horovod.")
-    if typed.get("vocab_file") and not tokenizer.is_hub_name(str(typed["vocab_file"])):
-        typed["vocab_file"] = files.resolve(str(typed["vocab_file"]))
+    if typed.get("vocab_file"):
+        typed["vocab_file"] = hub.resolve(str(typed["vocab_file"]))
     if typed.get("preset") == "demo" and typed.get("model_size"):
         raise UserError("--preset=demo has its own size, so it excludes model_size.")
     # The shipped demo config names the preset and no data.
@@ -163,7 +163,7 @@ def _kept_tokenizer(folder: RunFolder, typed: Values) -> Tokenizer | None:
     if kept:
         description.refuse_changed_asset(folder, tokenizer.FILE, kept.content)
     # The run has its own copy, so the first one may be gone by now.
-    named = tokenizer.at(source) if source and not tokenizer.is_hub_name(source) else None
+    named = tokenizer.at(source) if source and not hub.is_hub_name(source) else None
     if kept and named:
         now = {"vocab_file's checksum": named.fingerprint}
         description.refuse_changes(folder, dict.fromkeys(now, kept.fingerprint), now)

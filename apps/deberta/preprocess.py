@@ -16,11 +16,11 @@ from apps.deberta.rows import Packing
 from shared import settings, spelling
 from shared.errors import UserError
 from shared.log import log
+from shared.run import options
 from shared.run.options import RunOptions
 from shared.storage import files
 
 _CORPUS_DIR = flags.DEFINE_string("corpus_dir", "", "The original's name for --train_data.")
-_OUTPUT_DIR = flags.DEFINE_string("output_dir", "", "Where to write, local or gs://.")
 _FILES = flags.DEFINE_integer("num_out_files", 1000, "Records are dealt to these.", 1, 100_000)
 _THREADS = flags.DEFINE_integer("num_processes", None, "Cores to use. Default: all.", 1)
 _LOWER_CASE = flags.DEFINE_bool("do_lower_case", False, "The tokenizer lower-cases all text.")
@@ -41,12 +41,8 @@ def main() -> None:
     source = Source.of(_CORPUS_DIR.value or run.train_data, flag, config.RECORDS)
     if not source.is_raw:
         raise UserError(f"--{flag}: {source.files[0].path} holds records, not text.")
-    if not _OUTPUT_DIR.value:
-        raise UserError("--output_dir is needed: the folder for the records.")
-    output_dir = files.resolve(_OUTPUT_DIR.value)
-    if files.find(output_dir, config.RECORDS) and not files.stat(
-        files.join(output_dir, ".copying")
-    ):
+    output_dir = options.output_dir(values)
+    if files.find(output_dir, config.RECORDS) and not files.was_cut_short(output_dir):
         raise UserError(f"{output_dir} already holds records. Choose another --output_dir.")
 
     lowers = _LOWER_CASE.value and not _KEEP_CASE.value
@@ -70,6 +66,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    settings.define_flags(options.Output)
     settings.define_flags(RunOptions, only=["train_data", "skip_bad_rows"])
     settings.define_flags(config.Text, only=["vocab_file"])
     settings.define_flags(config.Model, only=["vocab_size"])

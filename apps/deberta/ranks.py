@@ -16,6 +16,8 @@ def join(gpus: Sequence[Any]) -> None:
     """Call before TensorFlow starts its devices. A rank gets one GPU, or a share of the cores."""
     # The others wait, for as long as it takes, while the chief evaluates or uploads.
     os.environ.setdefault("HOROVOD_STALL_CHECK_DISABLE", "1")
+    # A rank may have downloaded or tokenized for minutes. By default the others wait 30 s for it.
+    os.environ.setdefault("HOROVOD_GLOO_TIMEOUT_SECONDS", "1800")
     # The ranks poll each other this often, in ms. At the default of 1, that takes much of a core.
     os.environ.setdefault("HOROVOD_CYCLE_TIME", "10")
     import horovod.tensorflow as hvd

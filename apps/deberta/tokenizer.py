@@ -2,12 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import tokenizers
 
 from shared import hub
+from shared.data import word_cache
 from shared.errors import UserError
 from shared.settings import Values
 from shared.storage import cache, files
@@ -56,10 +57,10 @@ class Tokenizer:
         ids = {f"{name}_token_id": self.ids[kind] for kind, name in names.items()}
         return ids | {"ignored_ids": ",".join(map(str, sorted(self.ids.values())))}
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """On all cores."""
-        encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
+    @functools.cached_property
+    def encode(self) -> word_cache.Encode:
+        whole = functools.partial(word_cache.encode_whole, self._backend)
+        return word_cache.of_tokenizer(self._backend) or whole
 
     def encode_with_masks(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """A row's ids, where either spelling of a mask is one, and each id's span in `text`."""
@@ -126,10 +127,6 @@ def _from_word_pieces(path: str) -> Tokenizer:
     return Tokenizer(made.to_str().encode(), path)
 
 
-def is_hub_name(source: str) -> bool:
-    return hub.is_hub_name(source) and not source.endswith((".txt", ".json"))
-
-
 def at(path: str) -> Tokenizer | None:
     """The one that a file is, or that a folder holds."""
     for file in (files.join(path, FILE), files.join(path, _WORD_PIECES), path):
@@ -140,7 +137,7 @@ def at(path: str) -> Tokenizer | None:
 
 
 def load(source: str) -> Tokenizer:
-    if is_hub_name(source):
+    if hub.is_hub_name(source):
         return Tokenizer(hub.fetch(source, FILE).read_bytes(), source)
     if found := at(files.resolve(source)):
         return found

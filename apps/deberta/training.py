@@ -15,14 +15,20 @@ from apps.deberta.task import PretrainingTask
 from shared.data import survey
 from shared.errors import Interrupted, UserError
 from shared.log import log
+from shared.run import outcome
 from shared.run.description import Description
 from shared.run.folder import RunFolder
-from shared.run.results import Evaluation
+from shared.run.results import Evaluation, Sample
 from shared.storage import files
 from shared.tf import runtime
 from shared.tf.job import follow, train
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
+
+_AFTER_DEMO = (
+    "On your own text, with a paragraph on each line:\n"
+    "  tools/bazel run //apps/deberta:trainer -- --preset=demo --train_data=my_texts/"
+)
 
 
 def run(plan: Plan) -> None:
@@ -134,13 +140,7 @@ def _write_summary(folder: RunFolder) -> None:
 
 
 def _print_outcome(plan: Plan) -> None:
-    folder = RunFolder(plan.options.model_dir)
-    if plan.validation and (evaluations := folder.evaluations()):
-        for sample in evaluations[max(evaluations)]["samples"][:2]:
-            print(f"\n  masked: {sample['inputs'][0]}\n  filled: {sample['output']}")
-    print(f"\nReport: {folder.file('report.html')}")
-    if plan.is_demo:
-        print(
-            "\nOn your own text, with a paragraph on each line:\n"
-            "  tools/bazel run //apps/deberta:trainer -- --preset=demo --train_data=my_texts/"
-        )
+    def lines(sample: Sample) -> dict[str, str]:
+        return {"masked": sample.inputs[0], "filled": sample.output}
+
+    outcome.show(plan.options, lines, 2, _AFTER_DEMO if plan.is_demo else "")

@@ -61,6 +61,7 @@ py_binary(
         "//shared/tf:options",
         "//shared/tf:quiet",
         "//shared/tf:runtime",
+        "//shared/tf:weights",
     ],
 )
 
@@ -71,7 +72,6 @@ py_binary(
     deps = [
         ":hugging_face",
         ":trained",
-        "//shared:errors",
         "//shared:log",
         "//shared:settings",
         "//shared:spelling",
@@ -156,10 +156,8 @@ py_library(
         ":model",
         ":sampling",
         ":vocabulary",
-        "//shared/data:feed",
         "//shared/run:progress",
         "//shared/run:results",
-        "//shared/tf:layers",
         "//shared/tf:step",
         "//shared/tf:weights",
     ],
@@ -196,6 +194,7 @@ py_library(
         "//shared/data:packing",
         "//shared/tf:attention",
         "//shared/tf:layers",
+        "//shared/tf:logits",
         "//shared/tf:weights",
     ],
 )
@@ -255,6 +254,7 @@ py_library(
         "//shared:hub",
         "//shared:log",
         "//shared:settings",
+        "//shared/checkpoints:fit",
         "//shared/run:description",
         "//shared/run:folder",
         "//shared/storage:cache",
@@ -285,7 +285,6 @@ py_library(
         ":batching",
         ":config",
         ":examples",
-        ":loss",
         ":model",
         ":optimizers",
         ":parameters",
@@ -327,7 +326,7 @@ py_library(
         "//shared:log",
         "//shared/data:survey",
         "//shared/run:description",
-        "//shared/run:folder",
+        "//shared/run:outcome",
         "//shared/run:results",
         "//shared/tf:job",
         "//shared/tf:runtime",
@@ -341,6 +340,7 @@ py_library(
     deps = [
         "//shared:errors",
         "//shared:hub",
+        "//shared/data:word_cache",
         "//shared/storage:files",
     ],
 )
@@ -351,9 +351,3 @@ app_image(
 )
 
 lock_test()
-
-py_library(
-    name = "loss",
-    srcs = ["loss.py"],
-    deps = ["//shared/tf:layers"],
-)

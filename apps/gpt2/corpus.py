@@ -5,6 +5,7 @@ import functools
 import itertools
 import multiprocessing
 import os
+import re
 import signal
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -18,8 +19,11 @@ from shared.data.rows import RowCheck
 from shared.storage.file import File
 
 _CHUNK_CHARACTERS = 1_000_000
+_CHUNKS_WORTH_WORKERS = 6
 # Bounds memory. Words too rare to stay among these would earn no piece anyway.
 _MOST_WORDS = 2_000_000
+# Printed ASCII with no HTML entity, dashes and curly quotes. ftfy would only uncurl the quotes.
+_SOUND = re.compile("[ -%'-~–—‘’“”]*")
 
 # In a worker process, what it does to each chunk.
 _work: Callable[[list[str]], Any]
@@ -27,6 +31,8 @@ _parsed = functools.cache(vocabulary.parse)
 
 
 def clean(line: str) -> str:
+    if _SOUND.fullmatch(line):
+        return line.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')
     import ftfy
 
     return ftfy.fix_text(unicodedata.normalize("NFKC", line))
@@ -57,8 +63,8 @@ def _do_work(chunk: list[str]) -> Any:
 
 
 def _on_all_cores[T](work: Callable[[list[str]], T], chunks: Iterator[list[str]]) -> Iterator[T]:
-    first = list(itertools.islice(chunks, 2))
-    if len(first) < 2:
+    first = list(itertools.islice(chunks, _CHUNKS_WORTH_WORKERS))
+    if len(first) < _CHUNKS_WORTH_WORKERS:
         yield from map(work, first)
         return
     cores = len(os.sched_getaffinity(0))
@@ -87,13 +93,11 @@ def count_words(sources: Sequence[File], cleans: bool, check: RowCheck) -> dict[
 
 
 def _encode(content: bytes, rules: Text, lines: list[str]) -> list[list[int] | None]:
-    encode = _parsed(content).encode
     # In a block, only the line end tells paragraphs apart.
     end = "\n" if rules.examples == "blocks" else ""
-    return [
-        encode((clean(line) if rules.clean_text else line) + end) if line else None
-        for line in lines
-    ]
+    texts = [(clean(line) if rules.clean_text else line) + end for line in lines if line]
+    encoded = iter(_parsed(content).encode_all(texts))
+    return [next(encoded) if line else None for line in lines]
 
 
 def paragraphs(

@@ -6,21 +6,18 @@ export --model_dir=runs/gpt2-demo --output_dir=my-gpt2
 from absl import flags
 
 from shared import settings, spelling
-from shared.errors import UserError
 from shared.log import log
 from shared.run import options
 from shared.storage import files
 from shared.tf import quiet
 
-_OUTPUT_DIR = flags.DEFINE_string("output_dir", "", "Where to write, local or gs://.")
 _VOCAB = flags.DEFINE_string("vocab", "", "Of an original model. Default: data/bpe_model.model.")
 
 
 def main() -> None:
-    chosen = options.checkpoint_options(settings.typed_flags())
-    if not _OUTPUT_DIR.value:
-        raise UserError("--output_dir is needed: the folder for the model and its tokenizer.")
-    output_dir = files.resolve(_OUTPUT_DIR.value)
+    typed = settings.typed_flags()
+    chosen = options.checkpoint_options(typed)
+    output_dir = options.output_dir(typed)
     quiet.import_tensorflow()
     from apps.gpt2 import hugging_face
     from apps.gpt2.trained import Trained
@@ -31,5 +28,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    settings.define_flags(options.Output)
     settings.define_flags(options.CheckpointOptions, only=["model_dir", "checkpoint"])
     spelling.run(main)

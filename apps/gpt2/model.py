@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from apps.gpt2.batching import Tokens
+from apps.gpt2.batching import Batch, Tokens
 from apps.gpt2.config import Model
 from shared.data.packing import Rows
-from shared.tf import attention, layers
+from shared.tf import attention, layers, logits
 from shared.tf.layers import Dropout
 from shared.tf.weights import Weights
 
@@ -33,6 +33,10 @@ class Network:
     def read(self, tokens: Tokens) -> tf.Tensor:
         """[N, D], each token given those before it in its own example."""
         return self.decode(tokens.ids, tokens.positions, self.packed_attention(tokens.rows))
+
+    def summed_loss(self, batch: Batch, *, trains: bool) -> tf.Tensor:
+        table = self._weights.float32("words")
+        return logits.summed_loss(self.read(batch.tokens), table, batch.labels, trains=trains)[0]
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         return tf.matmul(x, self._weights["words"], transpose_b=True)

@@ -49,8 +49,6 @@ class Plan:
 
 
 def make(typed: Values) -> Plan:
-    if typed.get("vocab") and not vocabulary.is_hub_name(typed["vocab"]):
-        typed = typed | {"vocab": files.resolve(typed["vocab"])}
     sources = options.gather(config.APP, typed, config.PRESETS, config.DEMO_DATA, _MODEL_FLAGS)
     defaults = config.RUN_DEFAULTS | {"train_data": files.resolve(config.ORIGINAL_RECORDS)}
     run = settings.build(RunOptions, defaults | sources.merged())

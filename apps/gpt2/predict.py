@@ -37,14 +37,12 @@ def main() -> None:
     if _INPUT.value and _CONTEXT.present:
         raise UserError("Give --input or --context, not both.")
     quiet.import_tensorflow()
-    import tensorflow as tf
-
     from apps.gpt2 import corpus, sampling
     from apps.gpt2.trained import Trained
     from shared.data import text
     from shared.data.feed import batched
     from shared.data.rows import BadRow, RowCheck, report_left_out
-    from shared.tf import runtime
+    from shared.tf import runtime, weights
     from shared.tf.options import DeviceOptions
 
     check = RowCheck(_SKIP.value)
@@ -55,8 +53,8 @@ def main() -> None:
     dtype = runtime.start(DeviceOptions(), chosen.precision).dtype
     trained = Trained.load(chosen, _VOCAB.value, _MODEL_PARAM.value)
     words, model = trained.vocabulary, trained.config.model
-    tensors = {name: tf.constant(array) for name, array in trained.arrays.items()}
-    sampler = sampling.Sampler(model, tensors, dtype, rules, words.eos_id, frozen=True)
+    variables = weights.taken_from(trained.arrays)
+    sampler = sampling.Sampler(model, variables, dtype, rules, words.eos_id, frozen=True)
 
     def prompts() -> Iterator[tuple[str, list[int]]]:
         for place, line in lines:

@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections.abc import Callable
 
-import numpy as np
 import safetensors
 import tensorflow as tf
 
@@ -15,6 +14,7 @@ from apps.gpt2.conversion import Arrays
 from apps.gpt2.parameters import parameters
 from apps.gpt2.vocabulary import Vocabulary
 from shared import hub, settings
+from shared.checkpoints import fit
 from shared.errors import UserError
 from shared.log import log
 from shared.run import description
@@ -34,12 +34,7 @@ class Pretrained:
     read: Callable[[], Arrays]
 
     def check_fits(self, model: Model, words: Vocabulary) -> None:
-        for name, size in self.sizes.items():
-            if getattr(model, name) != size:
-                raise UserError(
-                    f"{name} is {getattr(model, name)}, but starting from {self.source} "
-                    f"({self.kind}) needs {size}."
-                )
+        fit.check_settings(model, self.sizes, f"{self.source} ({self.kind})")
         if self.vocabulary and self.vocabulary.pieces != words.pieces:
             raise UserError(f"--vocab is not the vocabulary of {self.source}. Leave it out.")
 
@@ -48,15 +43,9 @@ class Pretrained:
         if "words" in stored:
             # Rows past the vocabulary's end stand for no text.
             stored["words"] = stored["words"][: model.vocab_size]
-        for name, parameter in parameters(model).items():
-            if name not in stored:
-                raise UserError(f"{self.source} lacks the weight {name}.")
-            if stored[name].shape != parameter.shape:
-                raise UserError(
-                    f"{self.source}: {name} has shape {stored[name].shape}, not {parameter.shape}."
-                )
+        found = fit.weights(stored, weights.shapes(parameters(model)), self.source)
         log.info("Loaded %s (%s).", self.source, self.kind)
-        return {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
+        return found
 
 
 def open_source(source: str, checkpoint: str = "latest", model_parameters: str = "") -> Pretrained:
@@ -123,7 +112,7 @@ def _hugging_face(source: str) -> Pretrained:
 
 
 def _original(prefix: str, model_parameters: str) -> Pretrained:
-    folder, name = posixpath.split(prefix)
+    folder = posixpath.dirname(prefix)
     path = files.resolve(model_parameters or files.join(folder, config.MODEL_PARAMETERS_FILE))
     described = files.read_json(path) if files.stat(path) else None
     if not isinstance(described, dict) or not described.keys() >= config.MODEL_PARAMETERS.keys():
@@ -133,10 +122,7 @@ def _original(prefix: str, model_parameters: str) -> Pretrained:
     del sizes["vocab_size"]
 
     def read() -> Arrays:
-        local = prefix
-        if files.is_remote(prefix):
-            # TensorFlow's own gs:// client must never see the path.
-            local = str(cache.local_folder(files.find(folder, f"{name}.")) / name)
+        local = cache.local_prefix(prefix)
         try:
             return conversion.from_original(tf.train.load_checkpoint(local), sizes["num_layers"])
         except (tf.errors.OpError, ValueError, IndexError) as error:

@@ -123,10 +123,11 @@ class Sampler:
         return Weights.of(self._variables, self._dtype)
 
     def _with_constant_matrices(self, weights: Weights) -> Weights:
-        """oneDNN rearranges a matrix for every product, unless it is a constant with a bias."""
+        """oneDNN rearranges a bfloat16 matrix each time, unless it is a constant with a bias."""
         matrices = {n: v for n, v in self._cast.items() if n == "words" or n.endswith("/kernel")}
         size = sum(value.shape.num_elements() for value in matrices.values()) * self._dtype.size
-        if not 0 < size < _MOST_CONSTANT_BYTES or "CPU" not in matrices["words"].device:
+        gains = self._dtype == tf.bfloat16 and 0 < size < _MOST_CONSTANT_BYTES
+        if not gains or "CPU" not in matrices["words"].device:
             return weights
         constants = {name: _constant(value) for name, value in matrices.items()}
         return Weights(self._variables, self._cast | constants)

@@ -9,7 +9,6 @@ from apps.gpt2 import batching, optimizers
 from apps.gpt2.batching import Batch
 from apps.gpt2.config import Config
 from apps.gpt2.examples import Example
-from apps.gpt2.loss import token_losses
 from apps.gpt2.model import Network
 from apps.gpt2.parameters import parameters
 from shared.data.packing import Capacity
@@ -55,6 +54,4 @@ class NextTokenTask:
 
     def loss(self, weights: Weights, batch: Batch, dropout: Dropout) -> tf.Tensor:
         network = Network(self._config.model, weights, dropout, self._config.training.dropout)
-        labels = tf.maximum(batch.labels, 0)
-        losses = token_losses(network.read(batch.tokens), weights["words"], labels)
-        return tf.reduce_sum(tf.where(batch.labels < 0, 0.0, losses))
+        return network.summed_loss(batch, trains=True)

@@ -12,13 +12,18 @@ from apps.gpt2.plan import Data, Plan
 from apps.gpt2.task import NextTokenTask
 from shared.data import survey
 from shared.log import log
+from shared.run import outcome
 from shared.run.description import Description
-from shared.run.folder import RunFolder
-from shared.run.results import Evaluation, Row
+from shared.run.results import Evaluation, Row, Sample
 from shared.tf import runtime
 from shared.tf.job import TrainingJob, follow, train
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
+
+_AFTER_DEMO = (
+    "On your own text, with a paragraph on each line:\n"
+    "  tools/bazel run //apps/gpt2:trainer -- --preset=demo --train_data=my_texts/"
+)
 
 
 def run(plan: Plan) -> None:
@@ -73,15 +78,7 @@ def _original_tags(row: Row, saved: bool) -> Row:
 
 
 def _print_outcome(plan: Plan) -> None:
-    folder = RunFolder(plan.options.model_dir)
-    if plan.validation and (evaluations := folder.evaluations()):
-        for sample in evaluations[max(evaluations)]["samples"]:
-            print(
-                f"\n  prompt:       {sample['inputs'][0]!r}\n  continuation: {sample['output']!r}"
-            )
-    print(f"\nReport: {folder.file('report.html')}")
-    if plan.is_demo:
-        print(
-            "\nOn your own text, with a paragraph on each line:\n"
-            "  tools/bazel run //apps/gpt2:trainer -- --preset=demo --train_data=my_texts/"
-        )
+    def lines(sample: Sample) -> dict[str, str]:
+        return {"prompt": repr(sample.inputs[0]), "continuation": repr(sample.output)}
+
+    outcome.show(plan.options, lines, 4, _AFTER_DEMO if plan.is_demo else "")

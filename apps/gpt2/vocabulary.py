@@ -12,6 +12,7 @@ import tokenizers
 from sentencepiece import sentencepiece_model_pb2
 
 from shared import hub
+from shared.data.word_cache import Encode, WordCache
 from shared.errors import UserError
 from shared.storage import files
 
@@ -44,6 +45,24 @@ class SentencePieces:
         mark = [self._ids[f"<0x{byte:02X}>"] for byte in SPACE.encode()]
         ids = [i for part in text.split(SPACE) for i in mark + self._processor.encode(part)]
         return ids[len(mark) :]
+
+    @functools.cached_property
+    def encode_all(self) -> Encode:
+        def whole(texts: Sequence[str]) -> list[list[int]]:
+            if any(SPACE in text for text in texts):
+                return list(map(self.encode, texts))
+            return self._processor.encode(list(texts))
+
+        # A model that normalizes, or has a piece of two words, needs to see the whole line.
+        spec, spans = self.proto.normalizer_spec, any(SPACE in piece[1:] for piece in self.pieces)
+        return (
+            whole
+            if spans
+            or spec.precompiled_charsmap
+            or self.adds_space
+            or spec.remove_extra_whitespaces
+            else WordCache(whole)
+        )
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._processor.decode(list(ids))
@@ -85,6 +104,9 @@ class BytePairs:
     def encode(self, text: str) -> list[int]:
         return np.asarray(self._tokenizer.encode(text, add_special_tokens=False).ids).tolist()
 
+    def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
+        return list(map(self.encode, texts))
+
     def decode(self, ids: Sequence[int]) -> str:
         return self._tokenizer.decode(list(ids), skip_special_tokens=False)
 
@@ -113,13 +135,9 @@ def in_folder(folder: str) -> Vocabulary | None:
     return next((parse(files.read_bytes(path), path) for path in paths if files.stat(path)), None)
 
 
-def is_hub_name(source: str) -> bool:
-    return hub.is_hub_name(source) and not source.endswith((".model", ".json"))
-
-
 def load(source: str) -> Vocabulary:
     """From a file, a folder or a hub model."""
-    if is_hub_name(source):
+    if hub.is_hub_name(source):
         return parse(hub.fetch(source, BytePairs.file).read_bytes(), source)
     path = files.resolve(source)
     found = parse(files.read_bytes(path), path) if files.stat(path) else in_folder(path)

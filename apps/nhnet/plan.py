@@ -8,14 +8,13 @@ import numpy as np
 from apps.nhnet import config, data, vocabulary
 from apps.nhnet.config import Config, Model
 from apps.nhnet.vocabulary import Vocabulary
-from shared import hub, settings
+from shared import settings
 from shared.data.sources import Source
 from shared.errors import UserError
 from shared.run import description, options
 from shared.run.folder import RunFolder
 from shared.run.options import RunOptions
 from shared.settings import Values
-from shared.storage import files
 from shared.tf import quiet
 from shared.tf.options import DeviceOptions
 
@@ -38,8 +37,6 @@ class Plan:
 
 
 def make(typed: Values) -> Plan:
-    if typed.get("vocab") and not hub.is_hub_name(typed["vocab"]):
-        typed = typed | {"vocab": files.resolve(typed["vocab"])}
     sources = options.gather(config.APP, typed, config.PRESETS, config.DEMO_DATA, _MODEL_FLAGS)
     run = settings.build(RunOptions, sources.merged())
     folder = RunFolder(run.model_dir)

@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections.abc import Callable
 
-import numpy as np
 import tensorflow as tf
 
 from apps.nhnet import config, conversion, vocabulary
@@ -14,6 +13,7 @@ from apps.nhnet.conversion import Arrays
 from apps.nhnet.parameters import parameters
 from apps.nhnet.vocabulary import Vocabulary
 from shared import hub, settings
+from shared.checkpoints import fit
 from shared.errors import UserError
 from shared.log import log
 from shared.run.folder import RunFolder
@@ -48,24 +48,14 @@ class Pretrained:
     read: Callable[[], Arrays]
 
     def check_fits(self, model: Model) -> None:
-        for name, size in self.sizes.items():
-            if getattr(model, name) != size:
-                raise UserError(
-                    f"{name} is {getattr(model, name)}, but starting from {self.source} "
-                    f"({self.kind}) needs {size}."
-                )
+        fit.check_settings(model, self.sizes, f"{self.source} ({self.kind})")
 
     def weights_for(self, model: Model) -> Arrays:
         wanted, stored = parameters(model), self.read()
         if "decoder/positions" not in stored:
             blocks = [name for name in stored if re.match(r"encoder/\d+/", name)]
             stored |= {name.replace("encoder", "decoder", 1): stored[name] for name in blocks}
-        given = {name: stored[name].astype(np.float32) for name in wanted if name in stored}
-        for name, array in given.items():
-            if array.shape != wanted[name].shape:
-                raise UserError(
-                    f"{self.source}: {name} has shape {array.shape}, not {wanted[name].shape}."
-                )
+        given = fit.weights(stored, weights.shapes(wanted), self.source, may_lack=True)
         fresh = sorted({_part(name) for name in wanted if name not in given})
         log.info(
             "Loaded %d of %d weights from %s (%s).%s",
@@ -148,16 +138,12 @@ def _hugging_face(source: str) -> Pretrained:
 
 
 def _tensorflow(prefix: str) -> Pretrained:
-    folder, name = posixpath.split(prefix)
-    local = prefix
-    if files.is_remote(prefix):
-        # TensorFlow's own gs:// client must never see the path.
-        local = str(cache.local_folder(files.find(folder, f"{name}.")) / name)
+    local = cache.local_prefix(prefix)
     try:
         checkpoint = conversion.TensorFlowCheckpoint(tf.train.load_checkpoint(local), prefix)
     except (tf.errors.OpError, ValueError, IndexError) as error:
         raise UserError(f"--init_checkpoint: cannot read {prefix}: {error}") from error
-    beside = files.join(folder, vocabulary.FILE)
+    beside = files.join(posixpath.dirname(prefix), vocabulary.FILE)
     return Pretrained(
         prefix,
         "a checkpoint of the original trainer" if checkpoint.has_decoder else "a TF2 BERT",

@@ -14,15 +14,21 @@ from shared.data import survey
 from shared.data.dataset import RecordDataset
 from shared.data.sources import Source
 from shared.log import log
+from shared.run import outcome
 from shared.run.description import Description
-from shared.run.folder import RunFolder
-from shared.run.results import Evaluation, Row
+from shared.run.results import Evaluation, Row, Sample
 from shared.tf import runtime
 from shared.tf.job import TrainingJob, follow, train
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Variables
 
-_SHOWN_SAMPLES = 4
+_AFTER_DEMO = (
+    'On your own stories, with {"title": "...", "articles": ["..."]} on each line:\n'
+    "  tools/bazel run //apps/nhnet:trainer -- --mode=train_and_eval \\\n"
+    "    --train_data=train.jsonl --eval_data=valid.jsonl \\\n"
+    "    --init_checkpoint=google/bert_uncased_L-2_H-128_A-2 \\\n"
+    "    --train_steps=800 --learning_rate=0.15 --learning_rate_warmup_steps=100"
+)
 
 
 def run(plan: Plan) -> None:
@@ -91,16 +97,7 @@ def _original_tags(row: Row, saved: bool) -> Row:
 
 
 def _print_outcome(plan: Plan) -> None:
-    folder = RunFolder(plan.options.model_dir)
-    if plan.validation and (evaluations := folder.evaluations()):
-        for sample in evaluations[max(evaluations)]["samples"][:_SHOWN_SAMPLES]:
-            print(f"\n  headline:  {sample['output']}\n  reference: {sample['reference']}")
-    print(f"\nReport: {folder.file('report.html')}")
-    if plan.is_demo:
-        print(
-            '\nOn your own stories, with {"title": "...", "articles": ["..."]} on each line:\n'
-            "  tools/bazel run //apps/nhnet:trainer -- --mode=train_and_eval \\\n"
-            "    --train_data=train.jsonl --eval_data=valid.jsonl \\\n"
-            "    --init_checkpoint=google/bert_uncased_L-2_H-128_A-2 \\\n"
-            "    --train_steps=800 --learning_rate=0.15 --learning_rate_warmup_steps=100"
-        )
+    def lines(sample: Sample) -> dict[str, str]:
+        return {"headline": sample.output, "reference": sample.reference}
+
+    outcome.show(plan.options, lines, 4, _AFTER_DEMO if plan.is_demo else "")

@@ -72,12 +72,10 @@ py_binary(
         ":config",
         ":final",
         "//shared:cli",
-        "//shared:errors",
         "//shared:log",
         "//shared:settings",
         "//shared/run:folder",
         "//shared/run:options",
-        "//shared/storage:files",
     ],
 )
 
@@ -305,6 +303,7 @@ py_library(
         ":kernels",
         ":model",
         ":plan",
+        "//shared:devices",
         "//shared:errors",
         "//shared:log",
     ],
@@ -344,6 +343,7 @@ py_library(
     srcs = ["tokenizer.py"],
     deps = [
         ":pretrained",
+        "//shared/data:word_cache",
         "//shared/storage:cache",
         "//shared/storage:files",
     ],
@@ -353,7 +353,7 @@ py_library(
     name = "torchrun",
     srcs = ["torchrun.py"],
     deps = [
-        ":environment",
+        "//shared:devices",
         "//shared:errors",
     ],
 )
@@ -378,6 +378,7 @@ py_library(
         "//shared/run:description",
         "//shared/run:folder",
         "//shared/run:loop",
+        "//shared/run:outcome",
         "//shared/run:results",
     ],
 )

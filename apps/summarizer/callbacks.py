@@ -76,6 +76,8 @@ class KeepRun(transformers.TrainerCallback):
                 "tokens_per_second": self._tokens / seconds,
             }
             run.record(step, row, saved=step == end and bool(run.stopping))
+        run.time.add_block(seconds, self._trainer.input_seconds)
+        self._trainer.input_seconds = 0.0
         run.show_progress(end, row, seconds / len(losses))
         # A GPU runs ahead of Python, so its losses are read once per block.
         if not self._trainer.device.is_cpu:

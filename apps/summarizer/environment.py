@@ -3,7 +3,6 @@
 import ctypes
 import logging
 import os
-import socket
 import sys
 import warnings
 from pathlib import Path
@@ -21,12 +20,6 @@ def process_count() -> int:
 
 def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def use_locked_compiler() -> None:

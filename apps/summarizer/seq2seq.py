@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from apps.summarizer import model as models
 from apps.summarizer.batching import MicroBatch
 from apps.summarizer.device import Device
 from apps.summarizer.plan import Plan, examples_per_update
+from shared import devices
 from shared.errors import UserError
 from shared.log import log
 
@@ -84,7 +86,7 @@ def arguments(plan: Plan, device: Device, scratch: str) -> Any:
 def _prepare_deepspeed() -> None:
     if not environment.is_launched():
         alone = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1"}
-        os.environ.update(alone, MASTER_PORT=str(environment.free_port()))
+        os.environ.update(alone, MASTER_PORT=str(devices.free_port()))
     import deepspeed
 
     # On a CPU it would compile this at every first start, and only inference uses it.
@@ -115,7 +117,7 @@ class Trainer(transformers.Seq2SeqTrainer):
         self.order = batching.Order(len(plan.train), per_update, options.seed)
         # This rank's share of the present update's loss, and all ranks' real tokens.
         self.update_loss, self.update_tokens = torch.zeros(()), 0
-        self._passes = 0
+        self._passes, self.input_seconds = 0, 0.0
 
         longest = [int(plan.train.lengths(column).max()) for column in ("input_ids", "labels")]
         pad_id, count = plan.tokenizer.backend.pad_token_id, options.gradient_accumulation_steps
@@ -144,11 +146,14 @@ class Trainer(transformers.Seq2SeqTrainer):
         for done in range(self._done_at_start, args.max_steps):
             if self.control.should_training_stop:
                 return
-            yield from batching.micro_batches(
+            started = time.perf_counter()
+            update = batching.micro_batches(
                 self._table.__getitems__(self.order.indices(done)),
                 self._layout,
                 *(args.gradient_accumulation_steps, args.process_index, args.world_size),
             )
+            self.input_seconds += time.perf_counter() - started
+            yield from update
         self.control.should_training_stop = True
 
     def _get_num_items_in_batch(self, batch_samples: list[MicroBatch], device: Any) -> None:

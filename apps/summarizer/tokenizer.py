@@ -11,6 +11,7 @@ import tokenizers
 import transformers
 
 from apps.summarizer import pretrained
+from shared.data import word_cache
 from shared.storage import cache, files
 
 _LEARNED_PIECES = 2000
@@ -72,13 +73,30 @@ class Tokenizer:
     def fingerprint(self) -> str:
         return cache.key(self.backend.get_vocab(), self.backend(_PROBE)["input_ids"])
 
+    @functools.cached_property
+    def _words(self) -> word_cache.WordCache | None:
+        fits = self.backend.is_fast and self.backend.truncation_side == "right"
+        return word_cache.of_tokenizer(self.backend.backend_tokenizer) if fits else None
+
+    def _marks(self, side: str) -> tuple[list[int], list[int]]:
+        """The ids before a text, and those after it."""
+        probe = self.backend(**{side: _PROBE}, return_special_tokens_mask=True)
+        ids, is_mark = probe["input_ids"], probe["special_tokens_mask"]
+        return ids[: is_mark.index(0)], ids[len(ids) - is_mark[::-1].index(0) :]
+
     def encode(
         self, texts: Sequence[str], limit: int, *, targets: bool = False
     ) -> tuple[list[list[int]], int]:
         """Each text's ids, and how many texts the limit cut."""
+        side = "text_target" if targets else "text"
+        if self._words:
+            before, after = self._marks(side)
+            room = limit - len(before) - len(after)
+            rows = self._words(texts, room + 1)
+            return [before + x[:room] + after for x in rows], sum(len(x) > room for x in rows)
 
         def ids(chosen: Sequence[str], most: int) -> list[list[int]]:
-            given = {"text_target" if targets else "text": list(chosen)}
+            given = {side: list(chosen)}
             return self.backend(**given, truncation=True, max_length=most)["input_ids"]
 
         rows = ids(texts, limit + 1)

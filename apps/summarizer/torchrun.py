@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 
-from apps.summarizer import environment
+from shared import devices
 from shared.errors import Interrupted, UserError
 
 
@@ -20,7 +20,7 @@ def on_this_machine(count: int, command: Sequence[str]) -> None:
     # The ranks explain their own failures.
     logging.disable(logging.ERROR)
     place = ["--master_addr=127.0.0.1", "--local_addr=127.0.0.1"]
-    place.append(f"--master_port={environment.free_port()}")
+    place.append(f"--master_port={devices.free_port()}")
     try:
         run.run(run.parse_args([f"--nproc_per_node={count}", *place, *command]))
     except SignalException as signalled:

@@ -17,15 +17,20 @@ from apps.summarizer.plan import Plan
 from shared.data import survey
 from shared.errors import UserError
 from shared.log import log
-from shared.run import loop, results
+from shared.run import loop, outcome, results
 from shared.run.description import Description
 from shared.run.folder import RunFolder
-from shared.run.results import Evaluation
+from shared.run.results import Evaluation, Sample
 from shared.run.run import open_run
 
-_SHOWN_SAMPLES = 3
 # Below this, threads spend longer waiting for each other than they save.
 _PARAMETERS_WORTH_THREADS = 1_000_000
+
+_AFTER_DEMO = (
+    'On your own data, with {"article": "...", "highlights": "..."} on each line:\n'
+    "  tools/bazel run //apps/summarizer:trainer -- --model_checkpoint=t5-small \\\n"
+    "    --train_data=train.jsonl --eval_data=validation.jsonl"
+)
 
 
 def run(plan: Plan, more_callbacks: Sequence[Any] = ()) -> None:
@@ -158,14 +163,13 @@ def _evaluate(plan: Plan, device: Device) -> None:
 
 
 def _print_outcome(plan: Plan) -> None:
-    folder = RunFolder(plan.options.model_dir)
-    if plan.validation and (evaluations := folder.evaluations()):
-        for sample in evaluations[max(evaluations)]["samples"][:_SHOWN_SAMPLES]:
-            print(f"\n  summary:   {sample['output']}\n  reference: {sample['reference']}")
-    print(f"\nModel: {' and '.join(plan.final_dirs)}\nReport: {folder.file('report.html')}")
-    if plan.request.sources.is_demo:
-        print(
-            '\nOn your own data, with {"article": "...", "highlights": "..."} on each line:\n'
-            "  tools/bazel run //apps/summarizer:trainer -- --model_checkpoint=t5-small \\\n"
-            "    --train_data=train.jsonl --eval_data=validation.jsonl"
-        )
+    def lines(sample: Sample) -> dict[str, str]:
+        return {"summary": sample.output, "reference": sample.reference}
+
+    outcome.show(
+        plan.options,
+        lines,
+        3,
+        _AFTER_DEMO if plan.request.sources.is_demo else "",
+        Model=" and ".join(plan.final_dirs),
+    )

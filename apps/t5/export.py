@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 
 from apps.t5 import config
 from shared import cli, settings
-from shared.errors import UserError
 from shared.log import log
 from shared.run import options
 from shared.settings import setting
@@ -30,8 +29,7 @@ _FORMATS = {"transformers": "config.json", "mesh": "checkpoint", "saved_model": 
 
 
 @dataclasses.dataclass(frozen=True)
-class Output:
-    output_dir: str = setting("", "Where to write, local or gs://.")
+class Export:
     format: str = setting("transformers", "What to write.", choices=tuple(_FORMATS))
     dir: str = setting("", "The original's name for --model_dir.")
     out: str = setting("export", "With -name, the original's --output_dir: OUT/NAME.")
@@ -59,11 +57,10 @@ def main() -> None:
     if is_original := bool({"dir", "out", "name"} & typed.keys()):
         sampling = {} if typed.get("beam_size", 1) > 1 else {"temperature": 0.9}
         typed = {"format": "saved_model", "model_dir": typed.get("dir"), **sampling, **typed}
-    chosen, output = options.checkpoint_options(typed), settings.build(Output, typed)
+    chosen, output = options.checkpoint_options(typed), settings.build(Export, typed)
     rules = settings.build(config.Decoding, typed)
-    if not output.output_dir and not is_original:
-        raise UserError("--output_dir is needed: the folder for the model.")
-    output_dir = files.resolve(output.output_dir or f"{output.out}/{output.name}")
+    default_dir = {"output_dir": f"{output.out}/{output.name}"} if is_original else {}
+    output_dir = options.output_dir(default_dir | typed)
     quiet.import_tensorflow()
     from apps.t5 import hugging_face, pretrained
 
@@ -85,7 +82,8 @@ def main() -> None:
 
 if __name__ == "__main__":
     settings.define_flags(options.CheckpointOptions, only=["model_dir", "checkpoint"])
-    settings.define_flags(Output)
+    settings.define_flags(options.Output)
+    settings.define_flags(Export)
     only = ["beam_size", "temperature", "keep_top_k"]
     settings.define_flags(config.Decoding, only=only, aliases={"beams": "beam_size"})
     settings.define_flags(config.Training, only=["vocab"])

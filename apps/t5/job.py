@@ -84,7 +84,8 @@ class FineTuning:
                 ) from error
             self._age += 1
             tokens, extra = update.inputs + update.labels, {"original_loss": original}
-            results.append(StepResult(entropy / update.labels, rate, tokens, extra))
+            loss = entropy / update.labels
+            results.append(StepResult(loss, rate, tokens, extra, self._feed.waited))
         return results
 
     def weights(self) -> Arrays:

@@ -9,7 +9,7 @@ from apps.t5.data import Data
 from apps.t5.pretrained import Pretrained
 from apps.t5.state import State
 from apps.t5.vocabulary import Vocabulary
-from shared import hub, settings
+from shared import settings
 from shared.data.sources import Source
 from shared.errors import UserError
 from shared.run import description, options
@@ -45,8 +45,6 @@ def make(typed: Values) -> Plan:
     if devices.tpu_address or devices.tpu_topology:
         _check_tpu(devices, typed)
         typed["model_dir"] = files.join(typed["model_dir"], HAND_OVER)
-    if typed.get("vocab") and not hub.is_hub_name(typed["vocab"]):
-        typed["vocab"] = files.resolve(typed["vocab"])
     sources = options.gather(config.APP, typed, config.PRESETS, config.DEMO_DATA, _MODEL_FLAGS)
     values = sources.merged()
     defaults = config.RUN_DEFAULTS | _size_defaults(values, bool(sources.saved))

@@ -5,16 +5,12 @@ preprocess --train_data=train.tsv --eval_data=validation.tsv --output_dir=gs://b
 The trainer's --train_data and --eval_data then both name that folder.
 """
 
-from absl import flags
-
 from apps.t5 import config
 from shared import cli, settings
 from shared.errors import UserError
 from shared.log import log
+from shared.run import options
 from shared.run.options import RunOptions
-from shared.storage import files
-
-_OUTPUT_DIR = flags.DEFINE_string("output_dir", "", "Where to write, local or gs://.")
 
 
 def main() -> None:
@@ -24,11 +20,9 @@ def main() -> None:
 
     typed = settings.typed_flags()
     run = settings.build(RunOptions, typed)
-    if not _OUTPUT_DIR.value:
-        raise UserError("--output_dir is needed: the folder for the records.")
     if run.preset and run.preset not in config.PRESETS:
         raise UserError(f"--preset is {run.preset!r}, but must be demo.")
-    output_dir, preset = files.resolve(_OUTPUT_DIR.value), config.PRESETS.get(run.preset, {})
+    output_dir, preset = options.output_dir(typed), config.PRESETS.get(run.preset, {})
     splits = {"train": Source.of(run.train_data, "train_data", "train")}
     if run.eval_data:
         splits["validation"] = Source.of(run.eval_data, "eval_data", "validation")
@@ -47,6 +41,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    settings.define_flags(options.Output)
     only = ["train_data", "eval_data", "preset", "init_checkpoint", "skip_bad_rows"]
     settings.define_flags(RunOptions, only=only)
     settings.define_flags(config.Text)

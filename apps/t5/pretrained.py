@@ -12,6 +12,7 @@ from apps.t5.config import Config, Model, Text
 from apps.t5.state import State
 from apps.t5.vocabulary import Vocabulary
 from shared import hub, settings
+from shared.checkpoints import fit
 from shared.data import fingerprint, prepared
 from shared.errors import UserError
 from shared.log import log
@@ -40,21 +41,12 @@ class Pretrained:
         return chosen
 
     def check_fits(self, model: Model) -> None:
-        for name, size in self.sizes.items():
-            if getattr(model, name) != size:
-                raise UserError(f"{name} is {getattr(model, name)}, but {self.source} has {size}.")
+        fit.check_settings(model, self.sizes, self.source)
 
     def state_for(self, model: Model, words: Vocabulary) -> State:
         found = self.read()
         shapes = {name: shape for name, shape, _ in parameters.weights(model, words.table_size)}
-        for name, shape in shapes.items():
-            if name not in found.weights:
-                raise UserError(f"{self.source} lacks the weight {name}.")
-            if found.weights[name].shape != shape:
-                raise UserError(
-                    f"{self.source}: {name} has shape {found.weights[name].shape}, but this model "
-                    f"and vocabulary need {shape}."
-                )
+        fit.weights(found.weights, shapes, self.source)
         if unused := found.weights.keys() - shapes.keys():
             raise UserError(f"{self.source} holds {min(unused)}, which T5 {model.version} lacks.")
         return found

@@ -10,11 +10,15 @@ from apps.t5.plan import Plan
 from apps.t5.state import Arrays
 from shared.data import survey
 from shared.devices import Ranks
-from shared.run import loop
+from shared.run import loop, outcome
 from shared.run.description import Description
-from shared.run.folder import RunFolder
-from shared.run.results import Evaluation
+from shared.run.results import Evaluation, Sample
 from shared.tf.job import train
+
+_AFTER_DEMO = (
+    "On your own conversations, as prompt, tab, reply, from the pretrained t5-small:\n"
+    "  tools/bazel run //apps/t5:trainer -- -train train.tsv -val val.tsv -batch_size 4"
+)
 
 
 class _Evaluator:
@@ -74,14 +78,11 @@ def run(plan: Plan) -> None:
 
 
 def _print_outcome(plan: Plan) -> None:
-    folder = RunFolder(plan.options.model_dir)
-    if plan.validation and (evaluations := folder.evaluations()):
-        for sample in evaluations[max(evaluations)]["samples"]:
-            print(f"\n  prompt:    {sample['inputs'][0]!r}\n  reply:     {sample['output']!r}")
-            print(f"  reference: {sample['reference']!r}")
-    print(f"\nReport: {folder.file('report.html')}")
-    if plan.is_demo:
-        print(
-            "\nOn your own conversations, as prompt, tab, reply, from the pretrained t5-small:\n"
-            "  tools/bazel run //apps/t5:trainer -- -train train.tsv -val val.tsv -batch_size 4"
-        )
+    def lines(sample: Sample) -> dict[str, str]:
+        return {
+            "prompt": repr(sample.inputs[0]),
+            "reply": repr(sample.output),
+            "reference": repr(sample.reference),
+        }
+
+    outcome.show(plan.options, lines, 5, _AFTER_DEMO if plan.is_demo else "")

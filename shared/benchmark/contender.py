@@ -18,6 +18,7 @@ T = TypeVar("T")
 Report = Mapping[str, float]
 Round = Callable[[int], Report]
 
+WORKLOADS = ("train", "evaluate", "predict", "preprocess")
 WORK_FILE = "work.json"
 
 

@@ -12,14 +12,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from shared.benchmark.contender import WORK_FILE
+from shared.benchmark.contender import WORK_FILE, WORKLOADS
 from shared.errors import UserError
 from shared.log import log
 from shared.settings import setting
 from shared.storage import cache, files
 from shared.storage.file import File
-
-WORKLOADS = ("train", "evaluate", "predict", "preprocess")
 
 
 @dataclasses.dataclass(frozen=True)

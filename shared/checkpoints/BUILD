@@ -44,3 +44,9 @@ py_library(
     srcs = ["tensors.py"],
     deps = ["//shared:errors"],
 )
+
+py_library(
+    name = "fit",
+    srcs = ["fit.py"],
+    deps = ["//shared:errors"],
+)

@@ -123,3 +123,8 @@ py_library(
     name = "shuffle",
     srcs = ["shuffle.py"],
 )
+
+py_library(
+    name = "word_cache",
+    srcs = ["word_cache.py"],
+)

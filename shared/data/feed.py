@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -37,6 +38,8 @@ class Feed(Generic[T, U]):
         checkpoint: Path | None,
     ) -> None:
         self._position = dataset.start()
+        # Seconds, in the last `take`.
+        self.waited = 0.0
         if checkpoint:
             self._position = Position(**files.read_json(str(checkpoint / _POSITION)))
         stream, size = dataset.shuffled(seed, self._position), examples_per_update
@@ -53,7 +56,9 @@ class Feed(Generic[T, U]):
         threading.Thread(target=fill, daemon=True).start()
 
     def take(self) -> U:
+        started = time.perf_counter()
         item = self._ready.get()
+        self.waited = time.perf_counter() - started
         if isinstance(item, Exception):
             raise item
         update, self._position = item

@@ -98,6 +98,7 @@ py_library(
         ":report",
         ":results",
         ":signals",
+        ":stalls",
         "//shared:devices",
         "//shared:errors",
         "//shared:log",
@@ -125,4 +126,19 @@ py_library(
         "//shared:log",
         "//shared/storage:files",
     ],
+)
+
+py_library(
+    name = "outcome",
+    srcs = ["outcome.py"],
+    deps = [
+        ":folder",
+        ":options",
+        ":results",
+    ],
+)
+
+py_library(
+    name = "stalls",
+    srcs = ["stalls.py"],
 )

@@ -33,6 +33,7 @@ class StepResult:
     learning_rate: float
     tokens: int  # Real ones, over all ranks.
     extra: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    input_seconds: float = 0.0  # That it waited for its input.
 
 
 class Job(Protocol):
@@ -105,6 +106,7 @@ def _train_block(job: Job, run: Run, done: int, most: int) -> tuple[int, int]:
             **step.extra,
         }
         run.record(number, row, saved=number == end and bool(run.stopping))
+    run.time.add_block(seconds, sum(step.input_seconds for step in steps))
     run.show_progress(end, row, seconds / len(steps))
     fitting = int(BLOCK_SECONDS * len(steps) / seconds)
     return end, max(1, min(fitting, 4 * most, run.options.steps_per_loop))

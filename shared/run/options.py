@@ -61,6 +61,11 @@ class CheckpointOptions:
     precision: str = setting("auto", "Of the computation.", choices=PRECISIONS)
 
 
+@dataclasses.dataclass(frozen=True)
+class Output:
+    output_dir: str = setting("", "Where to write, local or gs://.")
+
+
 # These describe one command or one machine, so a later command does not inherit them.
 _NOT_INHERITED = {
     "mode",
@@ -106,8 +111,9 @@ def gather(
     for name in ("train_data", "eval_data"):
         if typed.get(name):
             typed[name] = files.resolve_patterns(typed[name])
-    if typed.get("init_checkpoint") and not hub.is_hub_name(typed["init_checkpoint"]):
-        typed["init_checkpoint"] = files.resolve(typed["init_checkpoint"])
+    for name in ("init_checkpoint", "vocab"):
+        if typed.get(name):
+            typed[name] = hub.resolve(typed[name])
     own_work = typed.get("preset", "demo") != "demo" or any(
         name in typed for name in ("train_data", "eval_data", "init_checkpoint", *model_flags)
     )
@@ -150,3 +156,9 @@ def checkpoint_options(values: Mapping[str, Any]) -> CheckpointOptions:
         raise UserError("--model_dir is needed: the folder of a training run.")
     resolved = {**values, "model_dir": files.resolve(values["model_dir"])}
     return settings.build(CheckpointOptions, resolved)
+
+
+def output_dir(values: Mapping[str, Any]) -> str:
+    if not values.get("output_dir"):
+        raise UserError("--output_dir is needed: the folder to write, local or gs://.")
+    return files.resolve(values["output_dir"])

@@ -22,6 +22,7 @@ from shared.run.options import RunOptions
 from shared.run.progress import Progress
 from shared.run.results import Evaluation, ExtraTags, Row
 from shared.run.signals import StopRequest
+from shared.run.stalls import TimeSpent
 from shared.storage import cache, disk, files
 from shared.storage.gcs import BucketUnreachable
 
@@ -42,6 +43,7 @@ class Run:
         self.resumed_step = self._saved_step = 0
         # Not 0 once all ranks have agreed to save and stop: a signal's number, as a rule.
         self.stopping = 0
+        self.time = TimeSpent()
         self._uploader: Uploader | None = None
         self._history: results.History | None = None
         self._progress: Progress | None = None
@@ -185,22 +187,27 @@ class Run:
     def save(self, step: int, write: Callable[[Path], None]) -> None:
         """On the chief, `write` fills an empty local folder, which becomes the checkpoint."""
         if self.ranks.is_chief and step != self._saved_step:
-            scratch = self._clear_scratch()
-            scratch.mkdir()
-            try:
-                write(scratch)
-                if self._uploader:
-                    self._uploader.commit(step, scratch)
-                else:
-                    self.folder.checkpoints.commit(step, scratch)
-                    # A separate evaluator may have found a new best.
-                    self._best = self.folder.best_step()
-                    self.folder.checkpoints.prune(self.options.keep_checkpoints, self._best)
-            finally:
-                self._clear_scratch()
-            if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS and not self.stopping:
-                self._write_report()
+            with self.time.saving():
+                self._commit(step, write)
+                is_stale = time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS
+                if is_stale and not self.stopping:
+                    self._write_report()
         self._saved_step = step
+
+    def _commit(self, step: int, write: Callable[[Path], None]) -> None:
+        scratch = self._clear_scratch()
+        scratch.mkdir()
+        try:
+            write(scratch)
+            if self._uploader:
+                self._uploader.commit(step, scratch)
+            else:
+                self.folder.checkpoints.commit(step, scratch)
+                # A separate evaluator may have found a new best.
+                self._best = self.folder.best_step()
+                self.folder.checkpoints.prune(self.options.keep_checkpoints, self._best)
+        finally:
+            self._clear_scratch()
 
     def record_evaluation(self, step: int, evaluation: Evaluation) -> None:
         if self.ranks.is_chief:
@@ -220,6 +227,7 @@ class Run:
     def _finish(self) -> None:
         if self._progress:
             self._progress.close()
+            log.info("%s", self.time)
         if self._saved_step:
             results.write_metrics(self._workspace, self._saved_step)
             if not self.stopping:

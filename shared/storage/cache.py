@@ -45,6 +45,14 @@ def local_file(file: File) -> Path:
     return local_folder({name: file}) / name
 
 
+def local_prefix(prefix: str) -> str:
+    """For the files PREFIX.*, as of a checkpoint. TensorFlow must never see a gs:// path."""
+    if not files.is_remote(prefix):
+        return prefix
+    folder, name = prefix.rsplit("/", 1)
+    return str(local_folder(files.find(folder, f"{name}.")) / name)
+
+
 def local_folder(objects: Mapping[str, File]) -> Path:
     """A folder that holds each object under its key. Open the files soon: later calls may evict."""
     with exclusive("downloads") as downloads:

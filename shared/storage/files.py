@@ -100,6 +100,11 @@ def check_writable(folder: str) -> None:
         raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
+def was_cut_short(folder: str) -> bool:
+    """Whether `output_folder` began to fill it, and did not finish."""
+    return stat(join(folder, _COPYING)) is not None
+
+
 def refuse_clashes(folder: str, last: str, names: Iterable[str]) -> None:
     """As `output_folder` will, for a caller who would rather know before the work."""
     present = find(folder).keys()

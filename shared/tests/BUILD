@@ -51,6 +51,7 @@ py_library(
         "//shared/data:packing",
         "//shared/tf:attention",
         "//shared/tf:layers",
+        "//shared/tf:logits",
         "//shared/tf:optimizers",
         "//shared/tf:options",
         "//shared/tf:runtime",

@@ -1,6 +1,7 @@
 """shared/tf against TensorFlow's own operations and automatic gradients."""
 
 import json
+import re
 from unittest import mock
 
 import numpy as np
@@ -10,11 +11,11 @@ import tf_keras
 
 from shared.data import packing
 from shared.errors import UserError
-from shared.tf import attention, layers, runtime, weights
+from shared.tf import attention, layers, logits, runtime, weights
 from shared.tf.optimizers import Adam
 from shared.tf.options import DeviceOptions
 from shared.tf.runtime import Runtime
-from shared.tf.step import MicroBatch, Step
+from shared.tf.step import MicroBatch, Step, compile_for_batches
 from shared.tf.weights import Weights
 
 MIRRORED = runtime.start(DeviceOptions(num_cpu_devices=2), "float32")
@@ -204,3 +205,75 @@ def test_a_worker_missing_from_tf_config_is_explained(monkeypatch):
     options = DeviceOptions(distribution_strategy="multi_worker_mirrored", num_cpu_devices=2)
     with pytest.raises(UserError, match="needs TF_CONFIG"):
         runtime.start(options, "auto")
+
+
+def loss_and_gradients(loss, *inputs):
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        value = 0.3 * loss(*inputs)
+    return value, *tape.gradient(value, inputs)
+
+
+@pytest.mark.parametrize("way", ["eager", "graph", "xla", "float16"])
+@pytest.mark.parametrize("tokens", [7, 16, 37])
+def test_the_loss_in_chunks_is_the_plain_one(monkeypatch, way, tokens):
+    monkeypatch.setattr(logits, "CHUNK_TOKENS", 16)
+    x, table, bias = (tf.random.stateless_normal(s, [1, 2]) for s in ([tokens, 5], [11, 5], [11]))
+    labels, dtype = tf.range(tokens) % 12 - 1, tf.float16 if way == "float16" else tf.float32
+
+    def plain(x, table, bias):
+        scores = x @ tf.transpose(table) + bias
+        return tf.reduce_sum(
+            tf.nn.softmax_cross_entropy_with_logits(tf.one_hot(labels, 11), scores)
+            * tf.cast(labels >= 0, tf.float32)
+        )
+
+    def chunked(x, table, bias):
+        return logits.summed_loss(tf.cast(x, dtype), table, labels, bias, trains=True)[0]
+
+    def best(x):
+        def look(scores, labels, numbers):
+            return [tf.argmax(scores, -1, tf.int32) + numbers]
+
+        options = {"trains": False, "look": look, "aside": [tf.range(tokens)]}
+        return logits.summed_loss(x, table, labels, bias, **options)
+
+    def wrap(function):
+        compiled = compile_for_batches(function, same_shape=way == "xla", xla=way == "xla")
+        return function if way == "eager" else compiled
+
+    def of_sized(x):
+        return loss_and_gradients(chunked, tf.ensure_shape(x, [None, 5]), table, bias)
+
+    found, tolerance = wrap(of_sized)(x), 1e-2 if way == "float16" else 1e-5
+    for got, expected in zip(found, loss_and_gradients(plain, x, table, bias), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
+    loss, [ids] = wrap(lambda x: best(tf.ensure_shape(x, [None, 5])))(x)
+    assert float(loss) == pytest.approx(float(plain(x, table, bias)), rel=1e-5)
+    expected = np.argmax(x @ tf.transpose(table) + bias, -1) + np.arange(tokens)
+    np.testing.assert_array_equal(ids, expected)
+
+
+def test_long_rows_never_hold_all_logits():
+    tokens, size = 8 * logits.CHUNK_TOKENS, 999
+
+    @tf.function(jit_compile=True)
+    def step(x, table, labels):
+        return loss_and_gradients(
+            lambda *w: logits.summed_loss(*w, labels, trains=True)[0], x, table
+        )
+
+    inputs = tf.zeros([tokens, 4]), tf.zeros([size, 4]), tf.zeros([tokens], tf.int32)
+    program = step.experimental_get_compiler_ir(*inputs)(stage="optimized_hlo")
+    shapes = [shape.split(",") for shape in re.findall(r"f32\[([\d,]+)\]", program)]
+    assert max(np.prod(list(map(int, shape))) for shape in shapes) == logits.CHUNK_TOKENS * size
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, tf.function], ids=["eager", "graph"])
+def test_the_bfloat16_loss_holds_over_a_large_vocabulary(wrap):
+    x, table = (tf.random.stateless_normal([n, 16], [n, 0]) * 0.7 for n in (64, 50257))
+    x, rounded, labels = tf.cast(x, tf.bfloat16), tf.cast(table, tf.bfloat16), tf.range(64)
+    exact = layers.cross_entropy(tf.matmul(x, rounded, transpose_b=True), labels)
+    loss = wrap(lambda x, labels: logits.summed_loss(x, table, labels, trains=True)[0])
+    errors = [loss(x[n : n + 1], labels[n : n + 1]) - exact[n] for n in range(64)]
+    assert abs(np.mean(errors)) < 0.005 and np.abs(errors).max() < 0.05

@@ -88,3 +88,8 @@ py_library(
         "//shared/checkpoints:tensors",
     ],
 )
+
+py_library(
+    name = "logits",
+    srcs = ["logits.py"],
+)

@@ -174,11 +174,11 @@ class TrainingJob(Generic[T]):
             for number in range(done + 1, done + count + 1):
                 update, rate = self._feed.take(), self._task.learning_rate(number - 1)
                 loss = self.step(self.rounds(update, number), rate, number)
-                started.append((loss, rate, update.tokens))
+                started.append((loss, rate, update.tokens, self._feed.waited))
             finished = []
-            for number, (losses, rate, tokens) in enumerate(started, done + 1):
+            for number, (losses, rate, tokens, waited) in enumerate(started, done + 1):
                 mean, metrics = self.result(number, losses.numpy())
-                finished.append(StepResult(mean, rate, tokens, metrics))
+                finished.append(StepResult(mean, rate, tokens, metrics, waited))
             return finished
         except tf.errors.ResourceExhaustedError as error:
             raise UserError(

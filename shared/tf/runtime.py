@@ -73,10 +73,18 @@ def _find_devices(on_tpu: bool, cpu_devices: int) -> tuple[str, bool]:
     return device_type, _has_bfloat16(device_type, gpus)
 
 
+def _compute_type(precision: str, device_type: str, has_bfloat16: bool) -> tf.DType:
+    dtype = tf.as_dtype(devices.choose_precision(precision, has_bfloat16))
+    if device_type == "CPU" and dtype == tf.float32:
+        # Fused with its bias, a float32 product takes oneDNN up to twice as long.
+        tf.config.optimizer.set_experimental_options({"remapping": False})
+    return dtype
+
+
 def configure(precision: str) -> tuple[str, tf.DType]:
     """Instead of `start`, where no strategy is needed. Returns GPU or CPU, and the compute type."""
     device_type, has_bfloat16 = _find_devices(on_tpu=False, cpu_devices=1)
-    return device_type, tf.as_dtype(devices.choose_precision(precision, has_bfloat16))
+    return device_type, _compute_type(precision, device_type, has_bfloat16)
 
 
 def start(options: DeviceOptions, precision: str) -> Runtime:
@@ -95,7 +103,7 @@ def start(options: DeviceOptions, precision: str) -> Runtime:
 
     # Workers on different machines must all compute alike.
     [some_lack_it] = ranks.maximum([not has_bfloat16])
-    dtype = tf.as_dtype(devices.choose_precision(precision, not some_lack_it))
+    dtype = _compute_type(precision, device_type, not some_lack_it)
     if device_type == "TPU" and dtype == tf.float16:
         raise UserError("A TPU has no float16. Use --precision=bfloat16.")
     xla = device_type == "TPU" or (device_type == "GPU" if options.xla is None else options.xla)

@@ -72,12 +72,12 @@ class Step:
                     "scale": tf.Variable(_FIRST_LOSS_SCALE),
                     "good_updates": tf.Variable(0.0),
                 }
-        on_replica = self._replica_gradients
+        self._on_replica = self._replica_gradients
         # A TPU strategy compiles what it runs by itself.
         if runtime.xla and runtime.device_type != "TPU":
-            on_replica = tf.function(on_replica, jit_compile=True, autograph=False)
+            self._on_replica = tf.function(self._on_replica, jit_compile=True, autograph=False)
         self._gradients = compile_for_batches(
-            lambda parts: self._strategy.run(on_replica, args=(self._distribute(parts),)),
+            lambda parts: self._strategy.run(self._on_replica, args=(self._distribute(parts),)),
             same_shape=runtime.xla,
         )
         self._add = self._on_replicas(lambda a, b: tf.nest.map_structure(tf.add, a, b))

@@ -48,9 +48,13 @@ def norm_parameters(name: str, width: int) -> Parameters:
     }
 
 
-def zeros(shapes: Mapping[str, Any]) -> Variables:
+def shapes(parameters: Parameters) -> dict[str, tuple[int, ...]]:
+    return {name: parameter.shape for name, parameter in parameters.items()}
+
+
+def zeros(entries: Mapping[str, Any]) -> Variables:
     """Float32 variables, each of the `.shape` of an entry. Call it in the strategy's scope."""
-    return {name: tf.Variable(tf.zeros(entry.shape)) for name, entry in shapes.items()}
+    return {name: tf.Variable(tf.zeros(entry.shape)) for name, entry in entries.items()}
 
 
 def taken_from(arrays: dict[str, np.ndarray]) -> Variables:

@@ -14,5 +14,8 @@ py_library(
     ],
     data = [":emulator"],
     visibility = ["//:apps_and_tests"],
-    deps = ["//shared/storage:files"],
+    deps = [
+        "//shared:devices",
+        "//shared/storage:files",
+    ],
 )

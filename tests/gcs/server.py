@@ -7,21 +7,15 @@ import json
 import os
 import random
 import re
-import socket
 import subprocess
 import threading
 import time
 import urllib.parse
 
+from shared.devices import free_port
 from shared.storage import files
 
 BUCKET = "gs://bucket"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):

@@ -7,6 +7,7 @@ py_binary(
     deps = [
         ":commands",
         ":table",
+        "//shared/benchmark:contender",
     ],
 )
 
@@ -25,5 +26,9 @@ py_library(
 py_library(
     name = "commands",
     srcs = ["commands.py"],
-    deps = [":table"],
+    deps = [
+        ":table",
+        "//shared:errors",
+        "//shared/benchmark:timing",
+    ],
 )

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from shared.benchmark import timing
+from shared.errors import UserError
 from tools.benchmarks import table
 
 # Rows to evaluate and to predict, before the factor of ten.
@@ -18,21 +19,14 @@ _COMMANDS = ("preprocess", "first step", "resume", "evaluate", "predict", "expor
 
 
 def _timed(command: Sequence[str], folder: Path) -> str:
-    with tempfile.TemporaryFile("w+") as output:
-        started, cache = time.monotonic(), {"TRAINYARD_CACHE": str(folder / "cache")}
-        process = subprocess.Popen(
-            command, cwd=folder, env=_environment() | cache, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            output.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{output.read()[-3000:]}")
-    return f"{time.monotonic() - started:.0f} s, {usage.ru_maxrss / 1e6:.1f}"
-
-
-def _environment() -> dict[str, str]:
-    """Without where this program was typed, which the commands would change to."""
-    return {name: value for name, value in os.environ.items() if name != "BUILD_WORKING_DIRECTORY"}
+    variables = {**os.environ, "TRAINYARD_CACHE": str(folder / "cache")}
+    # The commands would change to the folder where this program was typed.
+    variables.pop("BUILD_WORKING_DIRECTORY", None)
+    try:
+        seconds, peak_bytes = timing.timed(command, variables, folder)
+    except UserError as error:
+        sys.exit(str(error))
+    return f"{seconds:.0f}, {peak_bytes / 1e9:.1f}"
 
 
 def _row(app: str, flags: Sequence[str], times: int) -> list[str]:

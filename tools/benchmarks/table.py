@@ -40,7 +40,7 @@ def markdown(results: Results) -> str:
         ratios = [
             f"**{result['ratio']:.1f}**",
             f"{result['ratio_tuned']:.1f}",
-            f"{result['peak_share']:.0%}",
+            f"{result['peak_share']:.0%}" if "peak_share" in result else "",
         ]
         memory = ", ".join(f"{result['peak_bytes'][name] / 1e9:.1f}" for name in ("ours", "peer"))
         rows.append([work, *rates, *ratios, memory])
@@ -49,7 +49,7 @@ def markdown(results: Results) -> str:
 
 def draw(results: Results, path: Path) -> None:
     figure = Figure(figsize=(7, 1.2 + 0.5 * len(results)), layout="constrained")
-    axes = figure.add_subplot(xlabel="Training speed, as a multiple of the peer's")
+    axes = figure.add_subplot(xlabel="Speed, as a multiple of the peer's")
     for shift, key, label in ((-0.2, "ratio", "as commonly run"), (0.2, "ratio_tuned", "tuned")):
         places = [number + shift for number in range(len(results))]
         bars = axes.barh(places, [result[key] for result in results.values()], 0.38, label=label)

@@ -41,6 +41,7 @@ py_test(
         "//shared:errors",
         "//shared/data:packing",
         "//shared/data:prepared",
+        "//shared/data:word_cache",
     ],
 )
 
@@ -65,6 +66,7 @@ py_test(
         "//shared/tf:options",
         "//shared/tf:runtime",
         "//shared/tf:weights",
+        "//tests:accelerators",
     ],
 )
 
@@ -181,4 +183,24 @@ image_test(
     name = "image_test",
     image = "//apps/deberta:image",
     more_flags = ["--num_processes=2"],
+)
+
+py_test(
+    name = "benchmark_test",
+    timeout = "long",
+    args = ["--param=workloads=train"],
+    data = ["//apps/deberta/benchmark:compare"],
+    env = "@deberta_env",
+    deps = ["//tests:benchmarks"],
+)
+
+py_test(
+    name = "benchmark_workloads_test",
+    timeout = "long",
+    srcs = ["benchmark_test.py"],
+    args = ["--param=workloads=evaluate,predict,preprocess"],
+    data = ["//apps/deberta/benchmark:compare"],
+    env = "@deberta_env",
+    tags = ["manual"],
+    deps = ["//tests:benchmarks"],
 )

@@ -15,7 +15,7 @@ from apps.deberta.config import Config, Training
 from apps.deberta.parameters import parameters
 from apps.deberta.rows import Packing, Row
 from apps.deberta.tests import samples
-from shared.data import prepared
+from shared.data import prepared, word_cache
 from shared.data.packing import Capacity
 from shared.errors import UserError
 
@@ -205,3 +205,18 @@ def test_a_given_tokenizer_decides_the_special_ids():
 def test_any_text_survives_a_learned_tokenizer_as_text(text):
     [ids] = samples.learned().encode([text])
     assert min(ids) > 4 and samples.learned().decode(ids) == text
+
+
+LOWER_CASED = samples.learned().lower_cased()
+AWKWARD = strategies.lists(
+    strategies.sampled_from(
+        [*" \t\n\0\u00a0\u0301\u200b▁.,'sΣ漢", " ", " ", "the", "Fox", "[MASK]"]
+    )
+).map("".join)
+
+
+@given(strategies.lists(AWKWARD | strategies.text()), strategies.booleans())
+def test_cached_words_give_the_ids_of_whole_texts(texts, lowers):
+    words = LOWER_CASED if lowers else samples.learned()
+    assert isinstance(words.encode, word_cache.WordCache)
+    assert words.encode(texts) == word_cache.encode_whole(words._backend, texts)

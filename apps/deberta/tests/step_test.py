@@ -20,6 +20,7 @@ from shared.tf import runtime, weights
 from shared.tf.layers import Dropout
 from shared.tf.options import DeviceOptions
 from shared.tf.weights import Weights
+from tests import accelerators
 
 TWO = runtime.start(DeviceOptions(num_cpu_devices=2), "float32")
 ONE = dataclasses.replace(TWO, strategy=tf.distribute.get_strategy())
@@ -73,6 +74,12 @@ def test_half_precision_stays_near(plain, dtype):
     sums, _ = objective.read(chosen, view, batching.Masking(chosen).batch(ROWS))
     predictions = sum(map(batching.Masking(chosen).count, ROWS))
     assert float(sums[0]) / predictions == pytest.approx(plain[0][0], rel=0.02)
+
+
+def test_accelerators_get_one_program_and_no_wait_within_a_block():
+    task = PretrainingTask(samples.config(**SHALLOW, train_batch_size=2), 9)
+    device = dataclasses.replace(ONE, xla=True)
+    accelerators.check(PretrainingJob(task, accelerators.Cycle(ROWS), RunOptions(), device))
 
 
 @pytest.mark.parametrize("disentangled", [True, False])

@@ -36,6 +36,7 @@ py_test(
         "//shared:spelling",
         "//shared/data:prepared",
         "//shared/data:rows",
+        "//shared/data:word_cache",
         "//shared/run:options",
         "//shared/storage:files",
     ],
@@ -49,7 +50,6 @@ py_test(
         ":samples",
         "//apps/gpt2:batching",
         "//apps/gpt2:config",
-        "//apps/gpt2:loss",
         "//apps/gpt2:model",
         "//apps/gpt2:optimizers",
         "//apps/gpt2:parameters",
@@ -59,10 +59,10 @@ py_test(
         "//shared/data:packing",
         "//shared/run:options",
         "//shared/tf:job",
-        "//shared/tf:layers",
         "//shared/tf:options",
         "//shared/tf:runtime",
         "//shared/tf:weights",
+        "//tests:accelerators",
     ],
 )
 
@@ -177,4 +177,30 @@ shared_tensorflow_tests(
 image_test(
     name = "image_test",
     image = "//apps/gpt2:image",
+)
+
+py_test(
+    name = "benchmark_test",
+    timeout = "long",
+    args = ["--param=workloads=train"],
+    data = ["//apps/gpt2/benchmark:compare"],
+    env = "@gpt2_env",
+    deps = [
+        ":samples",
+        "//tests:benchmarks",
+    ],
+)
+
+py_test(
+    name = "benchmark_workloads_test",
+    timeout = "long",
+    srcs = ["benchmark_test.py"],
+    args = ["--param=workloads=evaluate,predict,preprocess"],
+    data = ["//apps/gpt2/benchmark:compare"],
+    env = "@gpt2_env",
+    tags = ["manual"],
+    deps = [
+        ":samples",
+        "//tests:benchmarks",
+    ],
 )

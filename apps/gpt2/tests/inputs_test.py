@@ -3,7 +3,10 @@
 import collections
 import dataclasses
 import math
+import string
+import unicodedata
 
+import ftfy
 import hypothesis
 import numpy as np
 import pytest
@@ -17,6 +20,7 @@ from apps.gpt2.tests import samples
 from shared import settings, spelling
 from shared.data import prepared
 from shared.data.rows import BadRow, RowCheck
+from shared.data.word_cache import WordCache
 from shared.errors import UserError
 from shared.run.options import RunOptions
 from shared.storage import files
@@ -206,3 +210,20 @@ def test_unusable_text_is_named(typed, content, message):
 def test_a_file_that_is_no_vocabulary(content):
     with pytest.raises(UserError, match="no usable SentencePiece model"):
         vocabulary.parse(content)
+
+
+AWKWARD = strategies.lists(
+    strategies.sampled_from([*" \t\n\0\x1b\u00a0▁&;<Ã©", " ", "the", "Fox", "amp", "[SEP]", "[0m"])
+).map("".join)
+
+
+@hypothesis.given(strategies.lists(AWKWARD | strategies.text()))
+def test_cached_words_give_the_ids_of_whole_lines(texts):
+    assert isinstance(WORDS.encode_all, WordCache)
+    assert WORDS.encode_all(texts) == list(map(WORDS.encode, texts))
+
+
+@hypothesis.settings(max_examples=500)
+@hypothesis.given(AWKWARD | strategies.text("aZ .?–—‘’“”") | strategies.text(string.printable))
+def test_cleaning_skips_only_what_ftfy_would_leave(line):
+    assert corpus.clean(line) == ftfy.fix_text(unicodedata.normalize("NFKC", line))

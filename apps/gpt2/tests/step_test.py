@@ -9,7 +9,6 @@ import tf_keras
 
 from apps.gpt2 import batching, config, optimizers, sampling
 from apps.gpt2.config import Config, Sampling, Training
-from apps.gpt2.loss import token_losses
 from apps.gpt2.model import Network
 from apps.gpt2.parameters import parameters
 from apps.gpt2.task import NextTokenTask
@@ -17,10 +16,11 @@ from apps.gpt2.tests import samples
 from shared import devices
 from shared.data import packing
 from shared.run.options import RunOptions
-from shared.tf import layers, runtime, weights
+from shared.tf import runtime, weights
 from shared.tf.job import TrainingJob
 from shared.tf.options import DeviceOptions
 from shared.tf.weights import Weights
+from tests import accelerators
 
 TWO = runtime.start(DeviceOptions(num_cpu_devices=2), "float32")
 ONE = dataclasses.replace(TWO, strategy=tf.distribute.get_strategy())
@@ -128,13 +128,10 @@ def test_muon_is_the_same_on_two_devices():
     np.testing.assert_allclose(two, one, atol=2e-3)
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, tf.function], ids=["eager", "graph"])
-def test_the_bfloat16_loss_holds_over_a_large_vocabulary(wrap):
-    x, table = (tf.random.stateless_normal([n, 16], [n, 0]) * 0.7 for n in (256, 50257))
-    x, table, labels = tf.cast(x, tf.bfloat16), tf.cast(table, tf.bfloat16), tf.range(256)
-    exact = layers.cross_entropy(tf.matmul(x, table, transpose_b=True), labels)
-    error = wrap(token_losses)(x, table, labels) - exact
-    assert abs(np.mean(error)) < 0.005 and np.abs(error).max() < 0.05
+def test_accelerators_get_one_program_and_no_wait_within_a_block():
+    task = NextTokenTask(Config.of(SETTINGS | {"batch_size": 3, "dropout": 0.1}), 9, tf.float32)
+    device = dataclasses.replace(ONE, xla=True)
+    accelerators.check(TrainingJob(task, accelerators.Cycle(EXAMPLES), RunOptions(), device))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ _DEFAULTS = {
     "num_hidden_layers": 4,
     "num_decoder_layers": 4,
     "train_batch_size": 8,
-    "step_size": 8,
+    "step_size": 4,
 }
 
 
@@ -80,13 +80,14 @@ def main() -> None:
         "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
     }
     programs = rounds.usual_programs(turns)
+    # Outside training, only bfloat16 makes the original faster, and only its model.
+    if not turns.trains and (turns.workload == "preprocess" or work["precision"] != "bfloat16"):
+        del programs["tuned"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / vocabulary.FILE).write_bytes(words.content)
         if turns.workload == "preprocess":
             _write_crawl(source, folder)
-            # It has no option that changes its speed.
-            del programs["tuned"]
         else:
             count = turns.all_steps * turns.step_size
             _write_records(source, chosen, words, count, run.seed, folder / "stories")
@@ -98,7 +99,8 @@ def main() -> None:
 if __name__ == "__main__":
     only = set(settings.names(rounds.RoundOptions)) - {"compile_peer"}
     settings.define_flags(rounds.RoundOptions, only=only, defaults=_DEFAULTS)
-    settings.define_flags(RunOptions, only=["train_data", "precision", "seed"], defaults=_DEFAULTS)
+    only = {"train_data", "precision", "seed", "preset"}
+    settings.define_flags(RunOptions, only=only, defaults=_DEFAULTS)
     settings.define_flags(
         config.Model, defaults=_DEFAULTS, aliases={"num_encoder_layers": "num_hidden_layers"}
     )

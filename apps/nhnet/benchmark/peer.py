@@ -1,6 +1,6 @@
 """The peer's side of the benchmark: tf-models-official's model, steps and preprocessor.
 
-Tuned has oneDNN's bfloat16 rewrite, or else XLA in training, and decodes a step's stories at once.
+Tuned has oneDNN's bfloat16 rewrite, or else XLA in training.
 """
 
 import statistics
@@ -35,11 +35,11 @@ def _train(work: Work, model: Any, params: Any) -> Round:
 
 def _decoding(work: Work, params: Any, read: Callable[[Any], tuple[float, float]]) -> Round:
     """`read` gives a batch's part of the outcome, and what that is to be divided by."""
-    size = work["step_size"] if work.is_tuned else work["settings"]["eval_batch_size"]
+    size = work["step_size"]
     batches = iter(original.batches(str(work.folder / "stories"), size, params))
 
     def run_round(steps: int) -> Report:
-        parts = [read(next(batches)) for _ in range(steps * work["step_size"] // size)]
+        parts = [read(next(batches)) for _ in range(steps)]
         total, count = map(sum, zip(*parts, strict=True))
         return {"work": len(parts) * size, "outcome": total / count}
 

@@ -54,6 +54,7 @@ py_test(
         "//shared/tf:options",
         "//shared/tf:runtime",
         "//shared/tf:weights",
+        "//tests:accelerators",
     ],
 )
 
@@ -155,4 +156,24 @@ shared_tensorflow_tests(
 image_test(
     name = "image_test",
     image = "//apps/nhnet:image",
+)
+
+py_test(
+    name = "benchmark_test",
+    timeout = "long",
+    args = ["--param=workloads=train"],
+    data = ["//apps/nhnet/benchmark:compare"],
+    env = "@nhnet_env",
+    deps = ["//tests:benchmarks"],
+)
+
+py_test(
+    name = "benchmark_workloads_test",
+    timeout = "long",
+    srcs = ["benchmark_test.py"],
+    args = ["--param=workloads=evaluate,predict,preprocess"],
+    data = ["//apps/nhnet/benchmark:compare"],
+    env = "@nhnet_env",
+    tags = ["manual"],
+    deps = ["//tests:benchmarks"],
 )

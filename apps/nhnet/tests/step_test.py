@@ -18,6 +18,7 @@ from shared.tf.layers import Dropout
 from shared.tf.options import DeviceOptions
 from shared.tf.runtime import Runtime
 from shared.tf.weights import Weights
+from tests import accelerators
 
 MIRRORED = runtime.start(DeviceOptions(num_cpu_devices=2), "float32")
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
@@ -40,16 +41,6 @@ def random_stories(count, seed, least=3):
     return [Story(ids(2, 8), [article() for _ in range(1 + n % 5)]) for n in range(count)]
 
 
-class Stories(list):
-    """Stands in for a dataset."""
-
-    def start(self):
-        return None
-
-    def shuffled(self, seed, position):
-        return ((story, None) for _ in range(1000) for story in self)
-
-
 class CountingTask(HeadlineTask):
     traces = 0
 
@@ -62,7 +53,10 @@ def make_job(device, stories, accumulation=1, **settings):
     defaults = {"train_batch_size": 10, "initializer_range": 0.2, "learning_rate_warmup_steps": 5}
     task = CountingTask(Config.of(samples.SIZES | defaults | settings))
     job = TrainingJob(
-        task, Stories(stories), RunOptions(gradient_accumulation_steps=accumulation), device
+        task,
+        accelerators.Cycle(stories),
+        RunOptions(gradient_accumulation_steps=accumulation),
+        device,
     )
     job.start(None)
     return job, task
@@ -139,3 +133,7 @@ def test_absent_articles_get_exactly_no_vote_and_weak_ones_no_nan():
     )
     assert (votes[~present] == 0).all() and votes.sum(1) == pytest.approx(1)
     assert np.isfinite(logits).all()
+
+
+def test_accelerators_get_one_program_and_no_wait_within_a_block():
+    accelerators.check(make_job(one_device(xla=True), random_stories(23, 3))[0])

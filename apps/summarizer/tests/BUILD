@@ -31,6 +31,7 @@ py_test(
         "//apps/summarizer:rouge",
         "//apps/summarizer:seq2seq",
         "//apps/summarizer:sources",
+        "//apps/summarizer:tokenizer",
         "//apps/summarizer:zero",
         "//shared:errors",
         "//shared/data:rows",
@@ -67,6 +68,7 @@ py_test(
     env = "@summarizer_env",
     deps = [
         ":samples",
+        "//shared:devices",
         "//shared/run:folder",
         "//tests:harness",
         "//tests/gcs",
@@ -121,4 +123,36 @@ shared_tests(
 image_test(
     name = "image_test",
     image = "//apps/summarizer:image",
+)
+
+py_test(
+    name = "benchmark_test",
+    timeout = "long",
+    args = ["--param=workloads=train"],
+    data = [
+        "//apps/summarizer/benchmark:compare",
+        "//apps/summarizer/demo",
+    ],
+    env = "@summarizer_env",
+    deps = [
+        ":samples",
+        "//tests:benchmarks",
+    ],
+)
+
+py_test(
+    name = "benchmark_workloads_test",
+    timeout = "long",
+    srcs = ["benchmark_test.py"],
+    args = ["--param=workloads=evaluate,predict,preprocess"],
+    data = [
+        "//apps/summarizer/benchmark:compare",
+        "//apps/summarizer/demo",
+    ],
+    env = "@summarizer_env",
+    tags = ["manual"],
+    deps = [
+        ":samples",
+        "//tests:benchmarks",
+    ],
 )

@@ -2,11 +2,14 @@
 
 import copy
 import csv
+import functools
+import io
 import json
 import statistics
 
 import datasets
 import pytest
+import sentencepiece
 import torch
 import transformers
 from hypothesis import given, strategies
@@ -17,6 +20,7 @@ from apps.summarizer import model as models
 from apps.summarizer.device import Device
 from apps.summarizer.sources import Source
 from apps.summarizer.tests import samples
+from apps.summarizer.tokenizer import Tokenizer
 from shared.data.rows import RowCheck
 from shared.errors import UserError
 
@@ -182,3 +186,41 @@ def test_a_deepspeed_config_gets_the_flags_hyperparameters(tmp_path):
 def test_only_a_long_gpu_job_compiles_by_default(choice, kind, passes, expected):
     device = Device(torch.device(kind), torch.bfloat16)
     assert seq2seq.should_compile(choice, device, passes) == expected
+
+
+@functools.cache
+def tokenizer_of(family):
+    texts = [text for row in samples.rows(50) for text in row.values()]
+    learned = Tokenizer.learn(texts)
+    if family == "learned":
+        return learned
+    if family == "bart":
+        model = json.loads(learned.backend.backend_tokenizer.to_str())["model"]
+        ids = model["vocab"] | {mark: 2000 + n for n, mark in enumerate(["<s>", "<unk>", "<mask>"])}
+        return Tokenizer(transformers.BartTokenizer(ids, list(map(tuple, model["merges"]))))
+    written = io.BytesIO()
+    marks = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts), model_writer=written, vocab_size=150, minloglevel=2, **marks
+    )
+    described = b'{"tokenizer_class": "T5Tokenizer"}'
+    return Tokenizer.from_files(
+        {"spiece.model": written.getvalue(), "tokenizer_config.json": described}
+    )
+
+
+AWKWARD = strategies.lists(
+    strategies.sampled_from(
+        [*" \t\n\0\u00a0\u0301\u200b▁´.漢", " ", " ", "the", "to", "</s>", "<mask>"]
+    )
+).map("".join)
+
+
+@pytest.mark.parametrize("family", ["learned", "t5", "bart"])
+@given(strategies.lists(AWKWARD | strategies.text(), min_size=1), strategies.integers(4, 30))
+def test_cached_words_give_transformers_ids(family, texts, limit):
+    tokenizer = tokenizer_of(family)
+    assert tokenizer._words
+    cut = sum(len(ids) > limit for ids in tokenizer.backend(texts)["input_ids"])
+    expected = tokenizer.backend(texts, truncation=True, max_length=limit)["input_ids"]
+    assert tokenizer.encode(texts, limit) == (expected, cut)

@@ -8,8 +8,8 @@ import torch
 
 from apps.summarizer.tests import samples
 from apps.summarizer.tests.samples import command
+from shared.devices import free_port
 from shared.run.folder import RunFolder
-from tests.gcs.server import free_port
 from tests.harness import assert_all_end
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}

@@ -172,3 +172,31 @@ image_test(
     name = "image_test",
     image = "//apps/t5:image",
 )
+
+py_test(
+    name = "benchmark_test",
+    timeout = "long",
+    args = ["--param=workloads=train"],
+    data = ["//apps/t5/benchmark:compare"],
+    env = "@t5_env",
+    deps = [
+        ":samples",
+        "//apps/t5:hugging_face",
+        "//tests:benchmarks",
+    ],
+)
+
+py_test(
+    name = "benchmark_workloads_test",
+    timeout = "long",
+    srcs = ["benchmark_test.py"],
+    args = ["--param=workloads=evaluate,predict,preprocess"],
+    data = ["//apps/t5/benchmark:compare"],
+    env = "@t5_env",
+    tags = ["manual"],
+    deps = [
+        ":samples",
+        "//apps/t5:hugging_face",
+        "//tests:benchmarks",
+    ],
+)
