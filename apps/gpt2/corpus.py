@@ -43,7 +43,7 @@ def _chunks(sources: Sequence[File], check: RowCheck) -> Iterator[list[str]]:
     chunk, size = [], 0
     for source in sources:
         for _, line in text.lines(source, check):
-            chunk.append(line if line.strip() else "")
+            chunk.append(line.rstrip())
             size += len(line) + 1
             if size >= _CHUNK_CHARACTERS:
                 yield chunk

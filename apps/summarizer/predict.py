@@ -51,7 +51,7 @@ def main() -> None:
 
     summarizer, check = Summarizer(local, search, chosen.precision), RowCheck(_SKIP.value)
     column = _COLUMN.value or summarizer.document_column
-    documents = (row[0] for file in inputs for row in sources.read(file, [column], check))
+    documents = (row[0].strip() for file in inputs for row in sources.read(file, [column], check))
     for group in batched(documents, _BATCH_SIZE.value * _BATCHES_SORTED_TOGETHER):
         for summary in summarizer(group, _BATCH_SIZE.value):
             print(json.dumps({"summary": summary}, ensure_ascii=False), flush=True)

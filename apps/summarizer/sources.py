@@ -74,8 +74,16 @@ class Source:
         return prepared.description(posixpath.dirname(self.dataset))
 
     def rows(self, columns: Sequence[str], check: RowCheck) -> Iterator[list[str]]:
+        """A saved Dataset's rows come as they are, as in the original."""
         for file in self.files:
-            yield from read(file, columns, check)
+            for row in read(file, columns, check):
+                if self.dataset:
+                    yield row
+                elif all(cells := [cell.strip() for cell in row]):
+                    yield cells
+                else:
+                    # That is how a table spells a null.
+                    check.left_out[f'"{columns[cells.index("")]}" is empty'] += 1
 
 
 def _arrow(file: File) -> Any:

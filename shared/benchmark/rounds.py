@@ -45,8 +45,8 @@ class RoundOptions:
 @dataclasses.dataclass(frozen=True)
 class Result:
     rounds: Sequence[Mapping[str, float]]
-    # From the start of the process to the end of its warm-up.
-    start_seconds: float
+    # Its seconds count from the start of the process.
+    warmup: Mapping[str, float]
 
     def rate(self, of: str = "work") -> float:
         return sum(each[of] for each in self.rounds) / sum(each["seconds"] for each in self.rounds)
@@ -99,19 +99,19 @@ def _contender(name: str, command: Sequence[str]) -> Iterator[_Turn]:
 def race(commands: Mapping[str, Sequence[str]], options: RoundOptions) -> dict[str, Result]:
     """Each command calls `contender.serve`. Only one of them works at a time."""
     with contextlib.ExitStack() as stack:
-        turns, starts = {}, {}
+        turns, warmups = {}, {}
         for name, command in commands.items():
             log.info("Warming up: %s", name)
             started = time.perf_counter()
             turns[name] = stack.enter_context(_contender(name, command))
-            turns[name](options.warmup_steps)
-            starts[name] = time.perf_counter() - started
+            warmups[name] = turns[name](options.warmup_steps)
+            warmups[name]["seconds"] = time.perf_counter() - started
         reports: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
         for number in range(options.rounds):
             log.info("Round %d of %d", number + 1, options.rounds)
             for name, turn in turns.items():
                 reports[name].append(turn(options.steps))
-    return {name: Result(rounds, starts[name]) for name, rounds in reports.items()}
+    return {name: Result(rounds, warmups[name]) for name, rounds in reports.items()}
 
 
 def usual_programs(options: RoundOptions) -> dict[str, str]:
@@ -153,7 +153,7 @@ def print_summary(
     columns = (f"{unit}/s", "slowest", "fastest", "peak GB", "warm-up s")
     print(" " * 10 + "".join(f"{column:>12}" for column in columns))
     for name, result in racers.items():
-        cells = (result.rate(), *result.spread(), result.peak_bytes / 1e9, result.start_seconds)
+        cells = (result.rate(), *result.spread(), result.peak_bytes / 1e9, result.warmup["seconds"])
         print(f"{name:10}" + "".join(f"{cell:12.2f}" for cell in cells))
     ours = racers["ours"]
     # An expert would not keep a tuning that is slower than none.
@@ -171,9 +171,12 @@ def print_summary(
         "per_second": {name: result.rate() for name, result in racers.items()},
         "spread": {name: result.spread() for name, result in racers.items()},
         "peak_bytes": {name: result.peak_bytes for name, result in racers.items()},
-        "start_seconds": {name: result.start_seconds for name, result in racers.items()},
+        "start_seconds": {name: result.warmup["seconds"] for name, result in racers.items()},
         **{
-            figure: {name: [r.get(figure) for r in racers[name].rounds] for name in racers}
+            figure: {
+                name: [turn.get(figure) for turn in (result.warmup, *result.rounds)]
+                for name, result in racers.items()
+            }
             for figure in ("work", "outcome")
         },
     }

@@ -78,6 +78,8 @@ def lines(file: File, check: RowCheck, compression: str = "") -> Iterator[tuple[
     with _opened(file, compression) as stream:
         for place, line in _numbered(file, stream):
             with check.row(place):
+                if "\0" in line:
+                    raise BadRow("the text has a NUL character, so it may be UTF-16, not UTF-8")
                 yield place, utf8(line).removesuffix("\n")
 
 

@@ -69,6 +69,13 @@ def test_a_bad_line_is_named_or_skipped_and_counted(tmp_path, line, cause):
     assert rows == ROWS and check.left_out.total() == 1
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf16_is_named_with_or_without_its_mark(tmp_path, encoding):
+    (tmp_path / "a.txt").write_text("plain words\n", encoding)
+    with pytest.raises(UserError, match="line 1: .*UTF-16"):
+        list(text.lines(files.stat(str(tmp_path / "a.txt")), RowCheck(False)))
+
+
 def test_a_line_past_the_limit_and_a_cut_gzip_are_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="not a whole gzip"):
         read(tmp_path / "cut.gz", gzip.compress(LINES)[:-9])

@@ -12,6 +12,7 @@ from typing import Any
 import datasets
 import torch
 import transformers
+from torch.nn import functional
 
 from apps.summarizer.batching import Order, Row, longest_first
 from apps.summarizer.config import Training
@@ -22,6 +23,12 @@ from shared.benchmark.contender import Report, Round, Work
 from shared.benchmark.turns import Turns
 
 _TUNED_PARTS = 4
+
+
+def _share_of_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: Any) -> torch.Tensor:
+    """T5's own loss is a part's mean, and the Trainer would add those up."""
+    logits = outputs.logits.flatten(0, 1).float()
+    return functional.cross_entropy(logits, labels.flatten(), reduction="sum") / num_items_in_batch
 
 
 class _InOrder(transformers.Seq2SeqTrainer):
@@ -92,6 +99,7 @@ class _Peer:
             ),
             processing_class=self._tokenizer,
             compute_metrics=self._score,
+            compute_loss_func=_share_of_loss if splits and updates else None,
         )
 
     def _evaluated(self, trainer: Any, rows: Sequence[Row]) -> float:

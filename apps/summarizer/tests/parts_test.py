@@ -165,6 +165,13 @@ def test_a_broken_table_names_the_cause(content, message, tmp_path):
         list(source.rows(["doc", "sum"], RowCheck(False)))
 
 
+def test_empty_cells_are_counted_and_spaces_around_a_cell_go(tmp_path):
+    (tmp_path / "a.csv").write_text('doc,sum\na,\n" b ",c \n ,d\n')
+    source, check = Source.of(str(tmp_path), "train_data", "train"), RowCheck(False)
+    assert list(source.rows(["doc", "sum"], check)) == [["b", "c"]]
+    assert check.left_out == {'"sum" is empty': 1, '"doc" is empty': 1}
+
+
 def test_a_deepspeed_config_gets_the_flags_hyperparameters(tmp_path):
     theirs = {"zero_optimization": {"stage": 3}, "scheduler": {"type": "WarmupLR"}, "amp": {"a": 1}}
     (tmp_path / "zero.json").write_text(json.dumps(theirs))

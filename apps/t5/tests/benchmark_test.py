@@ -13,4 +13,4 @@ def test_the_same_work(tmp_path, params):
     lines = samples.sentences(most=6)
     data.write_text("".join(f"{a}\t{b}\n" for a, b in zip(lines, lines[::-1], strict=True)))
     flags = [*FLAGS, f"--init_checkpoint={tmp_path}", f"--train_data={data}"]
-    assert_same_work("t5", params, flags, regroups="tuned")
+    assert_same_work("t5", params, flags, other_optimizer="torch")
