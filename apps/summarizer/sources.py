@@ -169,7 +169,9 @@ def _delimited(file: File, columns: Sequence[str], check: RowCheck) -> Iterator[
                 header = _header(file, cells, columns)
             elif any(cell.strip() for cell in cells):
                 if len(cells) != len(header):
-                    raise BadRow(f"{len(cells)} cells under a header of {len(header)}")
+                    raise BadRow(
+                        f"{len(header)} cells were expected, as in the header, not {len(cells)}"
+                    )
                 yield pick(dict(zip(header, cells, strict=True)))
 
 

@@ -111,6 +111,7 @@ py_library(
         ":examples",
         ":inference",
         ":pretrained",
+        ":tsv",
         "//shared:log",
         "//shared/data:feed",
         "//shared/data:rows",

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from apps.t5 import batching, conversations, decoding, examples
+from apps.t5 import batching, conversations, decoding, examples, tsv
 from apps.t5.config import Decoding, Text
 from apps.t5.inference import Reader
 from apps.t5.pretrained import Trained
@@ -50,13 +50,13 @@ class Responder:
 
 
 def prompts_in(sources: Iterable[File], rules: Text, check: RowCheck) -> Iterator[str]:
-    """A line is a prompt, up to any tab. A chat is answered at its end."""
+    """A chat is answered at its end."""
     for file in sources:
         if conversations.is_json(file):
             for chat in text.json_rows(file, check, lambda row: conversations.messages(row, rules)):
                 yield conversations.prompt([in_prompt for _, _, in_prompt in chat], rules)
         else:
-            lines = (line.partition("\t")[0] for _, line in text.lines(file, check) if line.strip())
+            lines = tsv.prompts(file, check)
             yield from (
                 rules.prompt_prefix + line.removeprefix(rules.prompt_prefix) for line in lines
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shared.data import text
-from shared.data.rows import BadRow, LeftOut, RowCheck
+from shared.data.rows import BadRow, RowCheck
 from shared.storage.file import File
 
 _PROMPTS = r"\W*(prompt|input|context|question|source|history)s?\W*"
@@ -14,6 +14,9 @@ _REPLIES = r"\W*(reply|replie|response|target|output|answer|completion)s?\W*"
 _MOST_TITLE_LINES = 5
 # How a spreadsheet saves a cell that holds quotes. Nobody types that, so it is safe to undo.
 _QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
+
+# Each one's place and text.
+Lines = Iterator[tuple[str, str]]
 
 
 class _Columns(NamedTuple):
@@ -47,17 +50,39 @@ def _header(line: str) -> _Columns | None:
     return None
 
 
-def pairs(file: File, check: RowCheck, compression: str) -> Iterator[tuple[str, str]]:
+def _rows(file: File, check: RowCheck, compression: str) -> tuple[_Columns | None, Lines]:
+    """The header, if there is one, and the filled lines below it."""
     filled = ((place, line) for place, line in text.lines(file, check, compression) if line.strip())
-    start, columns, above = list(itertools.islice(filled, _MOST_TITLE_LINES + 1)), _Columns(), 0
-    for count, (_, line) in enumerate(start, 1):
+    start = []
+    for place, line in itertools.islice(filled, _MOST_TITLE_LINES + 1):
+        start.append((place, line))
         if found := _header(line):
-            columns, above = found, count
+            check.left_out["the header, or a title above it"] += len(start)
+            return found, filled
         # A title fills one cell.
         if any(line.split("\t")[1:]):
             break
-    for number, (place, line) in enumerate(itertools.chain(start, filled)):
+    return None, itertools.chain(start, filled)
+
+
+def _picked(columns: _Columns, lines: Lines, check: RowCheck) -> Iterator[tuple[str, str]]:
+    for place, line in lines:
         with check.row(place):
-            if number < above:
-                raise LeftOut("the header, or a title above it")
             yield columns.pick(line)
+
+
+def pairs(file: File, check: RowCheck, compression: str) -> Iterator[tuple[str, str]]:
+    header, lines = _rows(file, check, compression)
+    return _picked(header or _Columns(), lines, check)
+
+
+def prompts(file: File, check: RowCheck) -> Iterator[str]:
+    """Without a header, a line is a prompt up to any tab."""
+    # Looking for a header reads ahead, which would keep someone who types waiting.
+    if file is text.STANDARD_INPUT:
+        header, lines = None, text.lines(file, check)
+    else:
+        header, lines = _rows(file, check, "")
+    if header:
+        return (prompt for prompt, _ in _picked(header, lines, check))
+    return (line.partition("\t")[0] for _, line in lines if line.strip())

@@ -27,6 +27,7 @@ class RoundOptions:
     steps: int = setting(1, "Steps in a turn.", minimum=1)
     warmup_steps: int = setting(1, "Steps before the first turn, not timed.", minimum=1)
     step_size: int = setting(64, "Examples in a step of evaluate or predict.", minimum=1)
+    contenders: str = setting("", "Only these beside ours, such as tuned,matmul. Default: all.")
     compile_peer: bool = setting(False, "Add a tuned peer under torch.compile. Needs g++.")
 
     @property
@@ -134,6 +135,7 @@ def compare(
     commands = {
         name: [files.embedded(f"apps/{app}/benchmark/{program}"), name, str(folder)]
         for name, program in (programs or usual_programs(options)).items()
+        if not options.contenders or name in ("ours", *options.contenders.split(","))
     }
     return race(commands, options)
 
@@ -155,14 +157,13 @@ def print_summary(
     for name, result in racers.items():
         cells = (result.rate(), *result.spread(), result.peak_bytes / 1e9, result.warmup["seconds"])
         print(f"{name:10}" + "".join(f"{cell:12.2f}" for cell in cells))
-    ours = racers["ours"]
+    ours, summary = racers["ours"], dict[str, Any]()
+    if "peer" in racers:
+        summary["ratio"] = ours.rate() / racers["peer"].rate()
     # An expert would not keep a tuning that is slower than none.
-    best = max(peer.rate() for peer in racers.values() if peer is not ours)
-    summary: dict[str, Any] = {
-        "ratio": ours.rate() / racers["peer"].rate(),
-        "ratio_tuned": ours.rate() / best,
-    }
-    if options.trains:
+    if rates := [peer.rate() for peer in racers.values() if peer is not ours]:
+        summary["ratio_tuned"] = ours.rate() / max(rates)
+    if "matmul" in results:
         matmul = statistics.median(r["flops"] / r["seconds"] for r in results["matmul"].rounds)
         summary |= {"peak_share": ours.rate("flops") / matmul, "matmul_gflops": matmul / 1e9}
     summary |= {

@@ -99,7 +99,7 @@ class TrainingJob(Generic[T]):
         size = task.batch_size * options.gradient_accumulation_steps
         self._feed = Feed(self._dataset, options.seed, size, self.prepare, checkpoint)
         count = sum(int(np.prod(parameter.shape)) for parameter in task.parameters.values())
-        log.info("%s parameters on %s.", f"{count:,}", self._runtime)
+        log.info("%s parameters on %s. The first step compiles.", f"{count:,}", self._runtime)
         if checkpoint is None:
             given = task.initial_weights()
             weights.initialize(self.variables, task.parameters, options.seed, given)

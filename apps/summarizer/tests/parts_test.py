@@ -153,7 +153,7 @@ def test_a_table_as_people_save_it(content, tmp_path):
 @pytest.mark.parametrize(
     "content, message",
     [
-        ("doc,sum\na,b\nc,d,e\n", "line 3: 3 cells under a header of 2"),
+        ("doc,sum\na,b\nc,d,e\n", "line 3: 2 cells were expected, as in the header, not 3"),
         ('doc,sum\na,"b\n', "line 2: not valid CSV"),
         ("doc,sum,Sum\na,b,c\n", 'more than one column "sum"'),
     ],

@@ -35,6 +35,7 @@ py_test(
         "//apps/t5:original",
         "//apps/t5:plan",
         "//apps/t5:pretrained",
+        "//apps/t5:tsv",
         "//apps/t5:vocabulary",
         "//shared:errors",
         "//shared/data:rows",

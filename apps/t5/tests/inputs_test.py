@@ -10,7 +10,7 @@ import zlib
 
 import pytest
 
-from apps.t5 import batching, conversations, examples, original, plan, pretrained
+from apps.t5 import batching, conversations, examples, original, plan, pretrained, tsv
 from apps.t5.config import Text
 from apps.t5.tests import samples
 from apps.t5.vocabulary import EOS_ID
@@ -196,3 +196,9 @@ def test_cuts_and_unknown_characters_are_reported(tmp_path, caplog):
 def test_planning_imports_no_framework():
     check = "import sys, apps.t5.plan; sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("content", ["a\nb\tc\n", "Title\nReply\tPrompt\nx\ta\n\ny\tb\n"])
+def test_prompts_to_answer_follow_a_header(tmp_path, content):
+    (tmp_path / "a.tsv").write_text(content)
+    assert list(tsv.prompts(files.stat(str(tmp_path / "a.tsv")), RowCheck(False))) == ["a", "b"]
