@@ -6,6 +6,7 @@ py_library(
     name = "cli",
     srcs = ["cli.py"],
     deps = [
+        ":devices",
         ":errors",
         ":log",
         ":usage",

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import gc
 import logging
 import os
 import signal
@@ -14,7 +13,7 @@ from typing import NoReturn
 from absl import app
 from tqdm import tqdm
 
-from shared import usage
+from shared import devices, usage
 from shared.errors import Interrupted, UserError
 from shared.log import log
 
@@ -34,9 +33,7 @@ def run(main: Callable[[], None], respell: Callable[[list[str]], list[str]] = li
     # `bazel run` starts in the runfiles tree. Relative paths mean where the user typed them.
     if typed_in := os.environ.pop("BUILD_WORKING_DIRECTORY", None):
         os.chdir(typed_in)
-    # Importing a framework and building its graphs make millions of objects that all stay alive.
-    # At Python's default of 700, looking through them again and again takes seconds.
-    gc.set_threshold(100_000)
+    devices.collect_garbage_seldom()
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False

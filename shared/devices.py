@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import gc
 import os
 import resource
 import signal
@@ -63,3 +64,11 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def collect_garbage_seldom() -> None:
+    """Frameworks, graphs and tokenizers make millions of objects that all stay alive.
+
+    At Python's default, looking through them again and again takes seconds.
+    """
+    gc.set_threshold(100_000)

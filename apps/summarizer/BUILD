@@ -84,6 +84,7 @@ py_binary(
     data = [":trainer"],
     env = "@summarizer_env",
     main = "launch.py",
+    deps = [":environment"],
 )
 
 py_library(

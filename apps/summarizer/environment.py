@@ -22,6 +22,11 @@ def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ
 
 
+def give_ranks_time_to_save() -> None:
+    """After a signal, torchrun would kill them within 30 seconds, in mid-upload."""
+    os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "600")
+
+
 def use_locked_compiler() -> None:
     """Also for a rank on another machine, which ssh starts without Bazel's launcher."""
     programs = Path(sys.prefix).parent / "conda/bin"

@@ -8,6 +8,8 @@ import os
 import sys
 from pathlib import Path
 
+from apps.summarizer import environment
+
 _LAUNCHERS = {"torchrun": "torch.distributed.run", "deepspeed": "deepspeed.launcher.runner"}
 
 
@@ -21,6 +23,7 @@ def main(arguments: list[str]) -> None:
     if "trainer" in rest:
         rest[rest.index("trainer")] = str(Path(__file__).with_name("trainer.py"))
     os.chdir(os.environ.pop("BUILD_WORKING_DIRECTORY", "."))
+    environment.give_ranks_time_to_save()
     os.execv(sys.executable, [sys.executable, "-m", _LAUNCHERS[launcher], *rest])
 
 

@@ -15,8 +15,7 @@ def on_this_machine(count: int, command: Sequence[str]) -> None:
     # torchrun would give each rank one thread.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(len(os.sched_getaffinity(0)) // count, 1)))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    # After a signal, the ranks get this long to save and upload.
-    os.environ.setdefault("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "600")
+    environment.give_ranks_time_to_save()
     # The ranks explain their own failures.
     logging.disable(logging.ERROR)
     place = ["--master_addr=127.0.0.1", "--local_addr=127.0.0.1"]

@@ -5,6 +5,7 @@ package(default_visibility = ["//:apps_and_tests"])
 py_library(
     name = "contender",
     srcs = ["contender.py"],
+    deps = ["//shared:devices"],
 )
 
 py_library(

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from shared import devices
+
 T = TypeVar("T")
 
 # What a round did: `work` in the benchmark's unit, and `flops` where the contender knows them.
@@ -34,6 +36,9 @@ class Work:
     @classmethod
     def read(cls) -> "Work":
         name, folder = sys.argv[1], Path(sys.argv[2])
+        if name == "ours":
+            # As our commands do.
+            devices.collect_garbage_seldom()
         return cls(name, folder, json.loads((folder / WORK_FILE).read_text()))
 
     def __getitem__(self, name: str) -> Any:

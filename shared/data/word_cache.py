@@ -66,15 +66,18 @@ def _steps(part: Any) -> Iterator[dict[str, Any]]:
 
 def of_tokenizer(backend: Any) -> WordCache | None:
     """For a tokenizer of the `tokenizers` library, if it is known to keep words apart."""
-    described = json.loads(backend.to_str())
-    splitters = list(_steps(described["pre_tokenizer"]))
+    normalizers, splitters = (
+        list(_steps(None if part is None else json.loads(part.__getstate__())))
+        for part in (backend.normalizer, backend.pre_tokenizer)
+    )
+    marks = backend.get_added_tokens_decoder().values()
     keeps_apart = (
         splitters
-        and all(step["type"] in _LOCAL_NORMALIZERS for step in _steps(described["normalizer"]))
+        and all(step["type"] in _LOCAL_NORMALIZERS for step in normalizers)
         and all(step["type"] in _SPLITTERS for step in splitters)
         and all(step.get("use_regex", True) and step.get("split", True) for step in splitters)
-        and not any(mark["rstrip"] or " " in mark["content"] for mark in described["added_tokens"])
-        and not described["model"].get("dropout")
+        and not any(mark.rstrip or " " in mark.content for mark in marks)
+        and not getattr(backend.model, "dropout", None)
     )
     return WordCache(lambda texts: encode_whole(backend, texts)) if keeps_apart else None
 

@@ -19,7 +19,8 @@ _FLAGS = {
     ("t5", "predict"): "--out_len=64",
 }
 _QUICK_FLAGS = {
-    ("t5", "train"): "--rounds=1 --batch_size=1",
+    ("nhnet", "train"): "--train_batch_size=4 --contenders=peer,matmul",
+    ("t5", "train"): "--rounds=1 --batch_size=1 --contenders=peer,torch,matmul",
     ("summarizer", "train"): "--job_steps=0",
 }
 
