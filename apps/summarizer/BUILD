@@ -354,6 +354,7 @@ py_library(
     name = "torchrun",
     srcs = ["torchrun.py"],
     deps = [
+        ":environment",
         "//shared:devices",
         "//shared:errors",
     ],

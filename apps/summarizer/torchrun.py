@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 
+from apps.summarizer import environment
 from shared import devices
 from shared.errors import Interrupted, UserError
 
