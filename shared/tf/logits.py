@@ -63,7 +63,7 @@ class _Output:
         size = (tokens + chunks - 1) // chunks
 
         def cut(values: tf.Tensor, filler: int = 0) -> tf.Tensor:
-            rest = values.shape[1:].as_list()
+            rest = list(values.shape[1:])
             padding = [[0, chunks * size - tokens], *[[0, 0]] * len(rest)]
             return tf.reshape(
                 tf.pad(values, padding, constant_values=filler), [chunks, size, *rest]

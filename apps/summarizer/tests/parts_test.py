@@ -106,7 +106,11 @@ def test_other_scripts_are_scored(texts):
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "saved"])
 def test_formats_give_the_same_rows_and_name_their_columns(name, tmp_path):
     rows, path = (
-        [{"doc": 'One, "two"\nthree é', "sum": "NA"}, {"doc": "007", "sum": ""}],
+        [
+            {"doc": 'One, "two"\nthree é', "sum": "NA"},
+            {"doc": "007", "sum": "0"},
+            {"doc": "a", "sum": ""},
+        ],
         tmp_path / name,
     )
     if name == "a.jsonl":
@@ -119,7 +123,9 @@ def test_formats_give_the_same_rows_and_name_their_columns(name, tmp_path):
     else:
         datasets.DatasetDict(train=datasets.Dataset.from_list(rows)).save_to_disk(path)
     source = Source.of(str(path), "train_data", "train")
-    assert list(source.rows(["doc", "sum"], RowCheck(False))) == [list(r.values()) for r in rows]
+    # As in the original, a saved Dataset keeps its row with an empty cell.
+    kept = rows if name == "saved" else rows[:2]
+    assert list(source.rows(["doc", "sum"], RowCheck(False))) == [list(r.values()) for r in kept]
     with pytest.raises(UserError, match=r'no column "article" \(found: doc, sum\)'):
         list(source.rows(["article"], RowCheck(False)))
 
