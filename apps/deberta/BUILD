@@ -238,6 +238,7 @@ py_library(
         "//shared:errors",
         "//shared:log",
         "//shared/data:dataset",
+        "//shared/run:background",
         "//shared/run:loop",
         "//shared/run:options",
         "//shared/storage:files",

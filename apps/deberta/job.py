@@ -17,6 +17,7 @@ from apps.deberta.task import PretrainingTask
 from shared.data.dataset import RecordDataset
 from shared.errors import UserError
 from shared.log import log
+from shared.run.background import Rest
 from shared.run.loop import StepResult
 from shared.run.options import RunOptions
 from shared.storage import files
@@ -75,9 +76,9 @@ class PretrainingJob(TrainingJob[Row]):
             self._watch = Watch(**files.read_json(str(checkpoint / _WATCH_FILE)))
         self._on_start(self, checkpoint is None)
 
-    def save(self, checkpoint: Path) -> None:
-        super().save(checkpoint)
+    def save(self, checkpoint: Path) -> Rest:
         files.write_json(str(checkpoint / _WATCH_FILE), dataclasses.asdict(self._watch))
+        return super().save(checkpoint)
 
     def share(self, tokens: int, labels: int) -> Any:
         return objective.shares(tokens, labels)

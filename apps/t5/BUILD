@@ -269,6 +269,7 @@ py_library(
         "//shared:log",
         "//shared/data:dataset",
         "//shared/data:feed",
+        "//shared/run:background",
         "//shared/run:loop",
         "//shared/run:options",
     ],

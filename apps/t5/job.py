@@ -18,6 +18,7 @@ from shared.data.dataset import Position, RecordDataset
 from shared.data.feed import Feed, batched
 from shared.errors import UserError
 from shared.log import log
+from shared.run.background import Rest
 from shared.run.loop import StepResult
 from shared.run.options import RunOptions
 
@@ -91,6 +92,11 @@ class FineTuning:
     def weights(self) -> Arrays:
         return self._engine.read(self._engine.weight_names)
 
-    def save(self, checkpoint: Path) -> None:
-        State.of(self._engine.read(list(self._engine.shapes)), self._age).write(checkpoint)
+    def save(self, checkpoint: Path) -> Rest:
         self._feed.save(checkpoint)
+        state = State.of(self._engine.read(list(self._engine.shapes)), self._age)
+        if self._mesh.is_on_gpus:
+            return lambda: state.write(checkpoint)
+        # On a CPU the arrays may be the variables' own memory.
+        state.write(checkpoint)
+        return None

@@ -3,6 +3,11 @@ load("//tools/py:defs.bzl", "py_library")
 package(default_visibility = ["//:apps_and_tests"])
 
 py_library(
+    name = "background",
+    srcs = ["background.py"],
+)
+
+py_library(
     name = "description",
     srcs = ["description.py"],
     deps = [
@@ -32,6 +37,7 @@ py_library(
     name = "loop",
     srcs = ["loop.py"],
     deps = [
+        ":background",
         ":description",
         ":folder",
         ":options",
@@ -91,6 +97,7 @@ py_library(
     name = "run",
     srcs = ["run.py"],
     deps = [
+        ":background",
         ":description",
         ":folder",
         ":options",

@@ -15,6 +15,7 @@ from shared.devices import Ranks
 from shared.errors import UserError
 from shared.log import log
 from shared.run import profile, report, results
+from shared.run.background import Rest
 from shared.run.description import Description
 from shared.run.folder import RunFolder
 from shared.run.options import RunOptions
@@ -43,7 +44,7 @@ class Job(Protocol):
     def train(self, done: int, count: int) -> list[StepResult]:
         """Runs the `count` updates that follow the first `done`."""
 
-    def save(self, checkpoint: Path) -> None:
+    def save(self, checkpoint: Path) -> Rest:
         """Called on the chief only."""
 
 

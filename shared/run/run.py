@@ -16,6 +16,7 @@ from shared.devices import Ranks
 from shared.errors import Interrupted, UserError
 from shared.log import log
 from shared.run import report, results
+from shared.run.background import Background, Rest
 from shared.run.description import Description
 from shared.run.folder import DESCRIPTION, EVALUATIONS, HISTORY, RunFolder
 from shared.run.options import RunOptions
@@ -44,6 +45,7 @@ class Run:
         # Not 0 once all ranks have agreed to save and stop: a signal's number, as a rule.
         self.stopping = 0
         self.time = TimeSpent()
+        self._committing = Background()
         self._uploader: Uploader | None = None
         self._history: results.History | None = None
         self._progress: Progress | None = None
@@ -155,6 +157,7 @@ class Run:
 
     def agree(self, values: Sequence[float] = ()) -> list[float]:
         """The maximum of `values` over ranks. Also tells all ranks of a reason to stop."""
+        self._committing.check()
         failed = self._uploader and self._uploader.failure
         own_reason = _UPLOAD_FAILED if failed else self.stop.signal_number
         reason, *agreed = self.ranks.maximum([own_reason, *values])
@@ -164,6 +167,7 @@ class Run:
     def record(self, step: int, row: Row, saved: bool = False) -> None:
         """`row` has loss, learning_rate and tokens_per_second. `saved` flags an extra save."""
         if not math.isfinite(row["loss"]):
+            self._committing.wait()
             kept = (
                 f"checkpoint-{self._saved_step} is kept"
                 if self._saved_step
@@ -184,21 +188,32 @@ class Run:
             status = f"loss {row['loss']:.4f}  {row['tokens_per_second']:,.0f} tokens/s"
             self._progress.update(step, status, seconds_per_step)
 
-    def save(self, step: int, write: Callable[[Path], None]) -> None:
-        """On the chief, `write` fills an empty local folder, which becomes the checkpoint."""
+    def save(self, step: int, write: Callable[[Path], Rest]) -> None:
+        """On the chief, `write` fills an empty local folder, which becomes the checkpoint.
+
+        What it returns, the checksums, the commit and the pruning all run beside training.
+        """
         if self.ranks.is_chief and step != self._saved_step:
+            self.time.save_count += 1
             with self.time.saving():
-                self._commit(step, write)
+                self._committing.wait()
+                scratch = self._clear_scratch()
+                scratch.mkdir()
+                try:
+                    rest = write(scratch)
+                except BaseException:
+                    self._clear_scratch()
+                    raise
+                self._committing.start(lambda: self._commit(step, scratch, rest))
                 is_stale = time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS
                 if is_stale and not self.stopping:
                     self._write_report()
         self._saved_step = step
 
-    def _commit(self, step: int, write: Callable[[Path], None]) -> None:
-        scratch = self._clear_scratch()
-        scratch.mkdir()
+    def _commit(self, step: int, scratch: Path, rest: Rest) -> None:
         try:
-            write(scratch)
+            if rest:
+                rest()
             if self._uploader:
                 self._uploader.commit(step, scratch)
             else:
@@ -211,6 +226,9 @@ class Run:
 
     def record_evaluation(self, step: int, evaluation: Evaluation) -> None:
         if self.ranks.is_chief:
+            # Scores name a checkpoint, so they must not come before it.
+            with self.time.saving():
+                self._committing.wait()
             log.info(results.summarize(step, evaluation))
             results.write_evaluation(self._workspace, step, evaluation)
             results.write_metrics(self._workspace, step)
@@ -225,6 +243,8 @@ class Run:
             self._uploader.request()
 
     def _finish(self) -> None:
+        with self.time.saving():
+            self._committing.wait()
         if self._progress:
             self._progress.close()
             log.info("%s", self.time)
@@ -240,6 +260,10 @@ class Run:
 
     def _rescue(self, error: BaseException) -> None:
         """After a failure: checkpoints that are waiting still reach the bucket, if it is there."""
+        try:
+            self._committing.wait()
+        except (UserError, OSError) as failure:
+            log.error("checkpoint-%d was not saved: %s", self._saved_step, failure)
         if self._uploader and self._workspace.checkpoints.steps():
             try:
                 self._uploader.flush()
@@ -271,6 +295,8 @@ def open_run(
         run.resumed_step = run._saved_step = (int(parts[0]) << 20) + int(parts[1])
 
         stack.enter_context(run.stop.listening())
+        # However the block ends, nothing may write to the folder once it has another owner.
+        stack.callback(run._committing.wait)
         try:
             yield run
             run.agree()

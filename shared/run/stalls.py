@@ -23,11 +23,10 @@ class TimeSpent:
         started = time.perf_counter()
         yield
         self.saves += time.perf_counter() - started
-        self.save_count += 1
 
     def __str__(self) -> str:
         saves = "1 checkpoint" if self.save_count == 1 else f"{self.save_count} checkpoints"
         return (
             f"Steps took {self.steps:.1f} s, with {self.input:.2f} s of waiting for input. "
-            f"{saves} took {self.saves:.1f} s."
+            f"{saves} held training up for {self.saves:.1f} s."
         )

@@ -90,6 +90,48 @@ def test_a_failed_save_leaves_no_trace(tmp_path):
     assert steps(tmp_path) == [10, 20] and not (tmp_path / ".saving").exists()
 
 
+def saving_later(job, before_writing):
+    def save(checkpoint):
+        step, content = job.step, f"{job.step} {job.weight}"
+        return lambda: (before_writing(step), (checkpoint / "weights").write_text(content))
+
+    job.save = save
+    return job
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(run, tmp_path):
+    went_on = threading.Event()
+
+    def write_after_step_15(step):
+        assert went_on.wait(20)
+
+    train(run, saving_later(at_step(15, went_on.set), write_after_step_15), train_steps=20)
+    assert steps(run) == [10, 20]
+    assert train(run).weight == train(tmp_path / "whole").weight
+
+
+def test_scores_never_come_before_their_checkpoint(tmp_path):
+    def write_slowly(step):
+        time.sleep(0.2)
+        assert step not in RunFolder(str(tmp_path)).evaluations()
+
+    job = saving_later(FakeJob(eval_losses={10: 0.001}), write_slowly)
+    train(tmp_path, job, mode="train_and_eval", eval_interval=10)
+    assert steps(tmp_path) == [10, 30, 40]
+
+
+@pytest.mark.parametrize("failing", [20, 40])
+def test_a_failure_beside_training_ends_the_run(run, failing):
+    def fill_disk(step):
+        if step == failing:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    job = saving_later(FakeJob(), fill_disk)
+    with pytest.raises(OSError, match="No space"):
+        train(run, job)
+    assert steps(run)[-1] == failing - 10 and job.step <= failing + 10
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

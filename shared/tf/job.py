@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from shared.checkpoints import tensors
 from shared.data import packing
 from shared.data.dataset import RecordDataset
 from shared.data.feed import Feed, batched
@@ -17,6 +18,7 @@ from shared.data.packing import Capacity
 from shared.errors import UserError
 from shared.log import log
 from shared.run import loop
+from shared.run.background import Rest
 from shared.run.loop import StepResult
 from shared.run.options import RunOptions
 from shared.run.results import Evaluation
@@ -115,12 +117,22 @@ class TrainingJob(Generic[T]):
         if (checkpoint / _LOSS_SCALE_FILE).exists():
             weights.load(self.step.loss_scale, checkpoint / _LOSS_SCALE_FILE)
 
-    def save(self, checkpoint: Path) -> None:
-        for name, variables in self.state().items():
-            weights.save(variables, checkpoint / name)
+    def save(self, checkpoint: Path) -> Rest:
+        self._feed.save(checkpoint)
         if self.step.loss_scale:
             weights.save(self.step.loss_scale, checkpoint / _LOSS_SCALE_FILE)
-        self._feed.save(checkpoint)
+        # A CPU has no idle core to write with, and a whole copy would raise its peak memory.
+        if self._runtime.device_type == "CPU":
+            for name, variables in self.state().items():
+                weights.save(variables, checkpoint / name)
+            return None
+        copies = {name: weights.on_host(variables) for name, variables in self.state().items()}
+
+        def write() -> None:
+            for name in list(copies):
+                tensors.save(copies.pop(name), checkpoint / name)
+
+        return write
 
     def share(self, tokens: int, labels: int) -> Any:
         """What turns an update's summed loss into its mean. A vector of sums needs a vector."""

@@ -103,8 +103,13 @@ class Weights:
         return self._exact[self._at + name]
 
 
+def on_host(variables: Variables) -> dict[str, np.ndarray]:
+    """Copies, which later steps leave as they are."""
+    return {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
+
+
 def save(variables: Variables, path: Path) -> None:
-    tensors.save({name: np.asarray(variable.numpy()) for name, variable in variables.items()}, path)
+    tensors.save(on_host(variables), path)
 
 
 def read(path: Path) -> dict[str, np.ndarray]:
