@@ -196,6 +196,22 @@ py_library(
     deps = [
         ":batching",
         ":device",
+        ":greedy",
+        ":model",
+    ],
+)
+
+py_library(
+    name = "graphs",
+    srcs = ["graphs.py"],
+    deps = [":batching"],
+)
+
+py_library(
+    name = "greedy",
+    srcs = ["greedy.py"],
+    deps = [
+        ":graphs",
         ":model",
     ],
 )
@@ -285,11 +301,14 @@ py_library(
     name = "saving",
     srcs = ["saving.py"],
     deps = [
+        ":batching",
         ":group",
+        ":model",
         ":pretrained",
         ":seq2seq",
         "//shared:errors",
         "//shared/checkpoints:tensors",
+        "//shared/run:background",
         "//shared/storage:files",
     ],
 )
@@ -301,6 +320,7 @@ py_library(
         ":batching",
         ":device",
         ":environment",
+        ":graphs",
         ":kernels",
         ":model",
         ":plan",

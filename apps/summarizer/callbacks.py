@@ -1,6 +1,7 @@
 """Calls the shared run's checkpoints, reports and signals from transformers' loop."""
 
 import contextlib
+import functools
 import tempfile
 import time
 from pathlib import Path
@@ -86,9 +87,7 @@ class KeepRun(transformers.TrainerCallback):
         self._losses, self._tokens = [], 0
 
     def _save(self, step: int) -> None:
-        def write(folder: Path) -> None:
-            saving.write(self._trainer, self._group, folder)
-
+        write = functools.partial(saving.write, self._trainer, self._group)
         self._run.save(step, write)
         if self._trainer.device.sharded and not self._run.ranks.is_chief:
             with tempfile.TemporaryDirectory() as scratch:
@@ -101,6 +100,7 @@ class KeepRun(transformers.TrainerCallback):
     def _evaluate_if_due(self, step: int) -> None:
         is_due = self._evaluate and self._run.is_evaluation_due(step)
         if self._evaluate and is_due:
+            self._trainer.release_memory()
             evaluation = self._evaluate(self._trainer.model, self._is_stopping)
             if evaluation:
                 self._run.record_evaluation(step, evaluation)

@@ -3,12 +3,12 @@
 import dataclasses
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from apps.summarizer import batching, generation
-from apps.summarizer.data import Examples
 from apps.summarizer.device import Device
 from apps.summarizer.group import Group
 from apps.summarizer.model import Model
@@ -17,12 +17,15 @@ from shared.data.feed import batched
 from shared.run.progress import counted
 from shared.run.results import Evaluation, Sample
 
+if TYPE_CHECKING:
+    from apps.summarizer.data import Examples
+
 _SAMPLES = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
-    examples: Examples
+    examples: "Examples"
     tokenizer: Tokenizer
     batch_size: int
     device: Device

@@ -7,6 +7,7 @@ from torch.nn import functional
 from transformers.integrations import is_deepspeed_zero3_enabled
 from transformers.modeling_outputs import BaseModelOutput
 
+from apps.summarizer import greedy
 from apps.summarizer import model as models
 from apps.summarizer.batching import Layout, Row
 from apps.summarizer.device import Device
@@ -32,14 +33,19 @@ def summarize(
         missing = masks[0].shape[1] - mask.shape[1] if masks else 0
         states.append(functional.pad(encoded, (0, 0, 0, missing)))
         masks.append(functional.pad(mask, (0, missing)))
-    written = model.generate(
-        # Some settings, such as encoder_no_repeat_ngram_size, read the document's ids.
-        input_ids=device.put(layout.pad(rows))["input_ids"],
-        encoder_outputs=BaseModelOutput(last_hidden_state=torch.cat(states)),
-        attention_mask=torch.cat(masks),
-        use_cache=True,
-        num_return_sequences=1,
-        # Under ZeRO-3 a rank that has finished must go on serving its weights to the others.
-        synced_gpus=is_deepspeed_zero3_enabled(),
-    )
+    encoded, mask = torch.cat(states), torch.cat(masks)
+    del states
+    if greedy.fits(model) and not device.sharded:
+        written = greedy.search(model, encoded, mask, None if device.is_cpu else greedy.on_gpu())
+    else:
+        written = model.generate(
+            # Some settings, such as encoder_no_repeat_ngram_size, read the document's ids.
+            input_ids=device.put(layout.pad(rows))["input_ids"],
+            encoder_outputs=BaseModelOutput(last_hidden_state=encoded),
+            attention_mask=mask,
+            use_cache=True,
+            num_return_sequences=1,
+            # Under ZeRO-3 a rank that has finished must go on serving its weights to the others.
+            synced_gpus=is_deepspeed_zero3_enabled(),
+        )
     return written.tolist()[: len(rows)], sum(float(loss) for loss in losses)

@@ -13,8 +13,6 @@ from apps.summarizer.config import Generation, Scratch, Text
 from shared.errors import UserError
 
 Model = Any
-# Families whose attention is the plain kind that `kernels.attention` computes.
-_PLAIN_ATTENTION = ("t5", "bart")
 
 
 def read_config(source: str | Path) -> Any:
@@ -61,8 +59,17 @@ def build(sizes: Scratch, vocabulary_size: int, seed: int) -> Model:
     return transformers.AutoModelForSeq2SeqLM.from_config(config, dtype=torch.float32)
 
 
+def is_plain(model: Model) -> bool:
+    """Of a family whose attention `kernels.attention` computes, and whose calls can be recorded."""
+    return model.config.model_type in ("t5", "bart")
+
+
+def drops_layers(model: Model) -> bool:
+    return any(getattr(model.config, f"{stack}_layerdrop", 0) for stack in ("encoder", "decoder"))
+
+
 def use_cpu_attention(model: Model) -> None:
-    if model.config.model_type in _PLAIN_ATTENTION:
+    if is_plain(model):
         # T5's two stacks hold copies of the config.
         for module in model.modules():
             if isinstance(module, transformers.PreTrainedModel):

@@ -1,5 +1,6 @@
 """ROUGE as the plain mean of rouge-score's per-row F1, with nothing to download."""
 
+import functools
 import statistics
 import tempfile
 import unicodedata
@@ -8,8 +9,9 @@ from collections.abc import Sequence
 import datasets
 import evaluate
 import regex
+from nltk.stem import porter
 from nltk.tokenize import punkt
-from rouge_score import rouge_scorer, tokenizers
+from rouge_score import rouge_scorer, tokenize, tokenizers
 
 from shared.log import log
 
@@ -37,6 +39,16 @@ def sentence_per_line(text: str) -> str:
     return "\n".join(_SENTENCES.tokenize(regex.sub("(?<=[。！？।؟])", "\n", text).strip()))
 
 
+class _Stemmed(tokenizers.Tokenizer):
+    """rouge-score's own, which spends most of its time stemming the same words again."""
+
+    def __init__(self) -> None:
+        self.stem = functools.cache(porter.PorterStemmer().stem)
+
+    def tokenize(self, text: str) -> list[str]:
+        return tokenize.tokenize(text, self)
+
+
 class _AnyScript(tokenizers.Tokenizer):
     """Words, or single characters in the scripts that have no spaces."""
 
@@ -56,7 +68,7 @@ class Rouge(evaluate.Metric):
         return evaluate.MetricInfo(description=__doc__, citation="", features=features)
 
     def _compute(self, predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-        words = {False: tokenizers.DefaultTokenizer(use_stemmer=True), True: _AnyScript()}
+        words: dict[bool, tokenizers.Tokenizer] = {False: _Stemmed(), True: _AnyScript()}
         scorers = {
             other: rouge_scorer.RougeScorer(KINDS, tokenizer=words[other]) for other in words
         }

@@ -78,11 +78,15 @@ class Tokenizer:
         fits = self.backend.is_fast and self.backend.truncation_side == "right"
         return word_cache.of_tokenizer(self.backend.backend_tokenizer) if fits else None
 
-    def _marks(self, side: str) -> tuple[list[int], list[int]]:
-        """The ids before a text, and those after it."""
-        probe = self.backend(**{side: _PROBE}, return_special_tokens_mask=True)
-        ids, is_mark = probe["input_ids"], probe["special_tokens_mask"]
-        return ids[: is_mark.index(0)], ids[len(ids) - is_mark[::-1].index(0) :]
+    @functools.cached_property
+    def _marks(self) -> dict[str, tuple[list[int], list[int]]]:
+        """For documents and for summaries: the ids before a text, and those after it."""
+        marks = {}
+        for side in ("text", "text_target"):
+            probe = self.backend(**{side: _PROBE}, return_special_tokens_mask=True)
+            ids, is_mark = probe["input_ids"], probe["special_tokens_mask"]
+            marks[side] = ids[: is_mark.index(0)], ids[len(ids) - is_mark[::-1].index(0) :]
+        return marks
 
     def encode(
         self, texts: Sequence[str], limit: int, *, targets: bool = False
@@ -90,7 +94,7 @@ class Tokenizer:
         """Each text's ids, and how many texts the limit cut."""
         side = "text_target" if targets else "text"
         if self._words:
-            before, after = self._marks(side)
+            before, after = self._marks[side]
             room = limit - len(before) - len(after)
             rows = self._words(texts, room + 1)
             return [before + x[:room] + after for x in rows], sum(len(x) > room for x in rows)

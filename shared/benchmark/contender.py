@@ -58,6 +58,14 @@ class Work:
         return lambda steps: list(itertools.islice(remaining, steps * self["step_size"]))
 
 
+def _peak_bytes() -> int:
+    """On the GPU, where torch uses one."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.max_memory_reserved()
+    # getrusage would count the memory of the process that started this one.
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 def serve(run_round: Round) -> None:
     """Runs as many steps as each line of input asks, and answers with a line of JSON."""
     answers = os.fdopen(int(os.environ["BENCHMARK_ANSWERS"]), "w", buffering=1)
@@ -65,9 +73,7 @@ def serve(run_round: Round) -> None:
         started = time.perf_counter()
         report = run_round(int(line))
         seconds = time.perf_counter() - started
-        # getrusage would count the memory of the process that started this one.
-        peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-        print(json.dumps({**report, "seconds": seconds, "peak_bytes": peak}), file=answers)
+        print(json.dumps({**report, "seconds": seconds, "peak_bytes": _peak_bytes()}), file=answers)
 
 
 def preprocessing(work: Work, write: Callable[[Path], float]) -> Round:

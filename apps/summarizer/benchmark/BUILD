@@ -17,6 +17,7 @@ py_binary(
         "//apps/summarizer:pretrained",
         "//apps/summarizer:sources",
         "//shared:cli",
+        "//shared:errors",
         "//shared:log",
         "//shared:settings",
         "//shared/benchmark:contender",

@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from shared import cli, settings
 from shared.benchmark import rounds, timing
 from shared.benchmark.contender import WORK_FILE
 from shared.data.rows import RowCheck
+from shared.errors import UserError
 from shared.log import log
 from shared.run.options import RunOptions
 from shared.settings import setting
@@ -28,9 +30,9 @@ _DEFAULTS = {
     "train_data": config.DEMO_DATA["train_data"],
     "model_checkpoint": config.DEFAULT_MODEL,
     "batch_size": 32,
+    # The rounds are the start of a run of this length, so that a GPU compiles as it would there.
+    "train_steps": 100_000,
 }
-# The rounds are the start of a long run, so that a GPU compiles as it would there.
-_LONG_RUN = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,14 +41,14 @@ class WholeJob:
     job_eval_rows: int = setting(128, "Rows that it evaluates.", minimum=1)
 
 
-def _time_jobs(folder: Path, steps: int) -> dict[str, Any]:
+def _time_jobs(folder: Path, steps: int, contenders: Iterable[str]) -> dict[str, Any]:
     work = json.loads((folder / WORK_FILE).read_text())
     work |= {"workload": "job", "all_steps": steps}
     work["flags"]["train_steps"] = steps
     (folder / WORK_FILE).write_text(json.dumps(work))
     flags = (f"--{name}={value}" for name, value in work["flags"].items())
     trainer, peer = (files.embedded(f"apps/summarizer/{n}") for n in ("trainer", "benchmark/peer"))
-    commands = {name: [peer, name, str(folder)] for name in ("peer", "tuned")}
+    commands = {name: [peer, name, str(folder)] for name in contenders}
     jobs = {}
     for name, command in {
         "ours": [trainer, *flags, f"--model_dir={folder}/job"],
@@ -70,16 +72,20 @@ def main() -> None:
     turns = settings.build(rounds.RoundOptions, values).with_update(size)
     source = Source.of(run.train_data, "train_data", "train")
     rows = source.rows((text.document_column, text.summary_column), RowCheck(False))
+    count = max(turns.all_steps * turns.step_size, job.job_steps * size * turns.trains)
+    is_whole = turns.workload == "preprocess"
     lines = [
-        json.dumps({"article": article, "highlights": summary}) + "\n" for article, summary in rows
+        json.dumps({"article": article, "highlights": summary}) + "\n"
+        for article, summary in itertools.islice(rows, None if is_whole else count)
     ]
-    count = max(turns.all_steps * turns.step_size, job.job_steps * size)
-    if turns.workload == "preprocess":
-        count = len(lines)
+    if len(lines) < size and not is_whole:
+        raise UserError(f"The benchmark has {len(lines)} rows, and --batch_size is {size}.")
 
     with tempfile.TemporaryDirectory() as scratch:
         train, validation = Path(scratch, "train.jsonl"), Path(scratch, "eval.jsonl")
-        train.write_text("".join(itertools.islice(itertools.cycle(lines), count)))
+        train.write_text(
+            "".join(lines if is_whole else itertools.islice(itertools.cycle(lines), count))
+        )
         validation.write_text("".join(lines[-job.job_eval_rows :]))
         flags = {
             "init_checkpoint": pretrained.locate(values["model_checkpoint"]),
@@ -89,7 +95,7 @@ def main() -> None:
             "batch_size": size,
             "precision": run.precision,
             "seed": config.RUN_DEFAULTS["seed"],
-            "train_steps": _LONG_RUN,
+            "train_steps": run.train_steps,
             "eval_interval": 0,
             "checkpoint_interval": 0,
             "max_input_length": text.max_input_length,
@@ -98,7 +104,10 @@ def main() -> None:
         inputs = rounds.inputs(files.expand(str(train), "train_data"))
         work = {**inputs, "flags": flags, "all_steps": turns.all_steps}
         results = rounds.compare(config.APP, turns, Path(scratch), work)
-        more = _time_jobs(Path(scratch), job.job_steps) if turns.trains and job.job_steps else {}
+        more = {}
+        if turns.trains and job.job_steps and "peer" in results:
+            peers = [name for name in ("peer", "tuned") if name in results]
+            more = _time_jobs(Path(scratch), job.job_steps, peers)
     unit = "tokens" if turns.trains else "documents"
     rounds.print_summary(results, turns, unit, precision=run.precision, **more)
 
@@ -106,7 +115,9 @@ def main() -> None:
 if __name__ == "__main__":
     settings.define_flags(rounds.RoundOptions)
     settings.define_flags(WholeJob)
-    settings.define_flags(RunOptions, only=["train_data", "precision"], defaults=_DEFAULTS)
+    settings.define_flags(
+        RunOptions, only=["train_data", "precision", "train_steps"], defaults=_DEFAULTS
+    )
     settings.define_flags(config.Original, only=["model_checkpoint"])
     settings.define_flags(config.Text, only=set(settings.names(config.Text)) - {"prefix"})
     settings.define_flags(config.Training, only=["batch_size"], defaults=_DEFAULTS)

@@ -1,9 +1,10 @@
 """A stock Seq2SeqTrainer with the original's settings, `generate`, or `datasets.map`.
 
 Tuned gets what an expert can reach with the library's own arguments. It sorts rows by length, and
-trains in four parts on a CPU, or compiled with few shapes on a GPU.
+trains in four parts on a CPU, or compiled into CUDA graphs of few shapes on a GPU.
 """
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,8 +39,10 @@ class _InOrder(transformers.Seq2SeqTrainer):
 
 class _Peer:
     def __init__(self, work: Work) -> None:
-        self._work, self._flags = work, work["flags"]
+        self._flags = work["flags"]
         self._device = Device.choose(self._flags["precision"])
+        precision = str(self._device.dtype).removeprefix("torch.")
+        self._work = dataclasses.replace(work, values={**work.values, "precision": precision})
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(self._flags["init_checkpoint"])
 
     def _tokenize(self, batch: Any) -> Any:
@@ -68,7 +71,8 @@ class _Peer:
     def _trainer(self, updates: Sequence[Sequence[Row]] = ()) -> Any:
         work, device, size = self._work, self._device, self._flags["batch_size"]
         splits = work.is_tuned and device.is_cpu and size % _TUNED_PARTS == 0
-        compiles = work.compiles or (work.is_tuned and not device.is_cpu and bool(updates))
+        records = work.contender == "tuned" and not device.is_cpu and bool(updates)
+        compiles = work.compiles or records
         parts = _TUNED_PARTS if splits else 1
         arguments = transformers.Seq2SeqTrainingArguments(
             output_dir=str(work.folder / work.contender),
@@ -82,6 +86,10 @@ class _Peer:
             learning_rate=Training.learning_rate,
             weight_decay=Training.weight_decay,
             torch_compile=compiles,
+            torch_compile_mode="reduce-overhead" if records else None,
+            # Each of these two would make a step wait.
+            dataloader_num_workers=2 if records else 0,
+            logging_nan_inf_filter=not records,
             predict_with_generate=True,
             # The start token counts here.
             generation_max_length=self._flags["max_target_length"] + 1,
@@ -134,9 +142,7 @@ class _Peer:
 
     def predict(self) -> Round:
         work, flags = self._work, self._flags
-        model = self._model().to(self._device.place, self._device.dtype).eval()
-        if work.compiles:
-            model.forward = torch.compile(model.forward, dynamic=True)
+        model = torch_peer.for_inference(self._model(), work)
         lines = Path(flags["train_data"]).read_text().splitlines()
         take = work.turns(flags["prefix"] + json.loads(line)["article"] for line in lines)
         rules = {"truncation": True, "max_length": flags["max_input_length"], "padding": True}

@@ -25,10 +25,12 @@ py_test(
         "//apps/summarizer:batching",
         "//apps/summarizer:device",
         "//apps/summarizer:generation",
+        "//apps/summarizer:greedy",
         "//apps/summarizer:kernels",
         "//apps/summarizer:model",
         "//apps/summarizer:original",
         "//apps/summarizer:rouge",
+        "//apps/summarizer:saving",
         "//apps/summarizer:seq2seq",
         "//apps/summarizer:sources",
         "//apps/summarizer:tokenizer",
@@ -85,6 +87,19 @@ py_test(
         ":samples",
         "//shared/run:folder",
         "//shared/storage:cache",
+    ],
+)
+
+py_test(
+    name = "gpu_test",
+    timeout = "long",
+    data = ["//apps/summarizer:trainer"],
+    env = "@summarizer_env",
+    tags = ["manual"],
+    deps = [
+        ":samples",
+        "//apps/summarizer:greedy",
+        "//shared/run:folder",
     ],
 )
 

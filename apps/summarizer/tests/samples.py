@@ -55,6 +55,26 @@ def save_model(folder, family="t5", texts=None):
     return str(folder)
 
 
+def uneven_summaries(family, place):
+    """A model that copies its input, padded documents, and the ids that `generate` gives them."""
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config(family, 12)).to(place)
+    lengths = torch.arange(32, device=place)[:, None] % 8 + 1
+    mask = torch.arange(8, device=place) < lengths
+    ids = torch.randint(2, 12, mask.shape).to(place) * mask
+    labels = ids.masked_fill(~mask, -100).scatter(1, lengths - 1, 1)
+    inputs = {"input_ids": ids, "attention_mask": mask.long()}
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(60):
+        optimizer.zero_grad()
+        model(**inputs, labels=labels).loss.backward()
+        optimizer.step()
+    model.generation_config.update(max_new_tokens=7, forced_eos_token_id=None)
+    expected = model.eval().generate(**inputs)
+    assert len(set((expected > 1).sum(1).tolist())) > 3
+    return model, inputs, expected.tolist()
+
+
 def train(**typed):
     """In this process, which saves importing torch again."""
     training.run(plan.make(plan.read_request(typed)))
