@@ -271,9 +271,9 @@ def test_long_rows_never_hold_all_logits():
 
 @pytest.mark.parametrize("wrap", [lambda function: function, tf.function], ids=["eager", "graph"])
 def test_the_bfloat16_loss_holds_over_a_large_vocabulary(wrap):
-    x, table = (tf.random.stateless_normal([n, 16], [n, 0]) * 0.7 for n in (64, 50257))
-    x, rounded, labels = tf.cast(x, tf.bfloat16), tf.cast(table, tf.bfloat16), tf.range(64)
+    x, table = (tf.random.stateless_normal([n, 16], [n, 0]) * 0.7 for n in (256, 50257))
+    x, rounded, labels = tf.cast(x, tf.bfloat16), tf.cast(table, tf.bfloat16), tf.range(256)
     exact = layers.cross_entropy(tf.matmul(x, rounded, transpose_b=True), labels)
     loss = wrap(lambda x, labels: logits.summed_loss(x, table, labels, trains=True)[0])
-    errors = [loss(x[n : n + 1], labels[n : n + 1]) - exact[n] for n in range(64)]
+    errors = [loss(x[n : n + 1], labels[n : n + 1]) - exact[n] for n in range(256)]
     assert abs(np.mean(errors)) < 0.005 and np.abs(errors).max() < 0.05
