@@ -1,4 +1,4 @@
-"""How an app joins the suite of promises that every app keeps."""
+"""How an app joins the tests that all apps share: their promises, and their benchmarks' fairness."""
 
 load("//tools/py:defs.bzl", "py_binary", "py_test")
 
@@ -70,3 +70,28 @@ def promise_tests(name, env, more_srcs = [], **app):
         **common
     )
     py_binary(name = name + "_costs", args = [where], main = "//tests:costs.py", **common)
+
+def benchmark_tests(name, compare, env, data = [], deps = []):
+    """Runs NAME_test.py as NAME_test on training, and as the manual NAME_workloads_test on the rest.
+
+    Args:
+      name: The prefix of the targets.
+      compare: The app's benchmark program.
+      env: The app's environment.
+      data: Other files that the test reads.
+      deps: Other libraries that the test imports.
+    """
+    common = {
+        "data": [compare] + data,
+        "deps": ["//tests:benchmarks"] + deps,
+        "env": env,
+        "srcs": [name + "_test.py"],
+        "timeout": "long",
+    }
+    py_test(name = name + "_test", args = ["--param=workloads=train"], **common)
+    py_test(
+        name = name + "_workloads_test",
+        args = ["--param=workloads=evaluate,predict,preprocess"],
+        tags = ["manual"],
+        **common
+    )

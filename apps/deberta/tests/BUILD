@@ -1,5 +1,5 @@
 load("//shared/tests:defs.bzl", "shared_tensorflow_tests", "shared_tests")
-load("//tests:defs.bzl", "promise_tests")
+load("//tests:defs.bzl", "benchmark_tests", "promise_tests")
 load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
@@ -185,22 +185,8 @@ image_test(
     more_flags = ["--num_processes=2"],
 )
 
-py_test(
-    name = "benchmark_test",
-    timeout = "long",
-    args = ["--param=workloads=train"],
-    data = ["//apps/deberta/benchmark:compare"],
+benchmark_tests(
+    name = "benchmark",
+    compare = "//apps/deberta/benchmark:compare",
     env = "@deberta_env",
-    deps = ["//tests:benchmarks"],
-)
-
-py_test(
-    name = "benchmark_workloads_test",
-    timeout = "long",
-    srcs = ["benchmark_test.py"],
-    args = ["--param=workloads=evaluate,predict,preprocess"],
-    data = ["//apps/deberta/benchmark:compare"],
-    env = "@deberta_env",
-    tags = ["manual"],
-    deps = ["//tests:benchmarks"],
 )

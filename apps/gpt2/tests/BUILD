@@ -1,5 +1,5 @@
 load("//shared/tests:defs.bzl", "shared_tensorflow_tests", "shared_tests")
-load("//tests:defs.bzl", "promise_tests")
+load("//tests:defs.bzl", "benchmark_tests", "promise_tests")
 load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
@@ -179,28 +179,9 @@ image_test(
     image = "//apps/gpt2:image",
 )
 
-py_test(
-    name = "benchmark_test",
-    timeout = "long",
-    args = ["--param=workloads=train"],
-    data = ["//apps/gpt2/benchmark:compare"],
+benchmark_tests(
+    name = "benchmark",
+    compare = "//apps/gpt2/benchmark:compare",
     env = "@gpt2_env",
-    deps = [
-        ":samples",
-        "//tests:benchmarks",
-    ],
-)
-
-py_test(
-    name = "benchmark_workloads_test",
-    timeout = "long",
-    srcs = ["benchmark_test.py"],
-    args = ["--param=workloads=evaluate,predict,preprocess"],
-    data = ["//apps/gpt2/benchmark:compare"],
-    env = "@gpt2_env",
-    tags = ["manual"],
-    deps = [
-        ":samples",
-        "//tests:benchmarks",
-    ],
+    deps = [":samples"],
 )

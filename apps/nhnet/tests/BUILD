@@ -1,5 +1,5 @@
 load("//shared/tests:defs.bzl", "shared_outage_tests", "shared_tensorflow_tests", "shared_tests")
-load("//tests:defs.bzl", "promise_tests")
+load("//tests:defs.bzl", "benchmark_tests", "promise_tests")
 load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
@@ -158,22 +158,8 @@ image_test(
     image = "//apps/nhnet:image",
 )
 
-py_test(
-    name = "benchmark_test",
-    timeout = "long",
-    args = ["--param=workloads=train"],
-    data = ["//apps/nhnet/benchmark:compare"],
+benchmark_tests(
+    name = "benchmark",
+    compare = "//apps/nhnet/benchmark:compare",
     env = "@nhnet_env",
-    deps = ["//tests:benchmarks"],
-)
-
-py_test(
-    name = "benchmark_workloads_test",
-    timeout = "long",
-    srcs = ["benchmark_test.py"],
-    args = ["--param=workloads=evaluate,predict,preprocess"],
-    data = ["//apps/nhnet/benchmark:compare"],
-    env = "@nhnet_env",
-    tags = ["manual"],
-    deps = ["//tests:benchmarks"],
 )

@@ -1,5 +1,5 @@
 load("//shared/tests:defs.bzl", "shared_tests")
-load("//tests:defs.bzl", "promise_tests")
+load("//tests:defs.bzl", "benchmark_tests", "promise_tests")
 load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_library", "py_test")
 
@@ -140,34 +140,10 @@ image_test(
     image = "//apps/summarizer:image",
 )
 
-py_test(
-    name = "benchmark_test",
-    timeout = "long",
-    args = ["--param=workloads=train"],
-    data = [
-        "//apps/summarizer/benchmark:compare",
-        "//apps/summarizer/demo",
-    ],
+benchmark_tests(
+    name = "benchmark",
+    compare = "//apps/summarizer/benchmark:compare",
+    data = ["//apps/summarizer/demo"],
     env = "@summarizer_env",
-    deps = [
-        ":samples",
-        "//tests:benchmarks",
-    ],
-)
-
-py_test(
-    name = "benchmark_workloads_test",
-    timeout = "long",
-    srcs = ["benchmark_test.py"],
-    args = ["--param=workloads=evaluate,predict,preprocess"],
-    data = [
-        "//apps/summarizer/benchmark:compare",
-        "//apps/summarizer/demo",
-    ],
-    env = "@summarizer_env",
-    tags = ["manual"],
-    deps = [
-        ":samples",
-        "//tests:benchmarks",
-    ],
+    deps = [":samples"],
 )

@@ -1,5 +1,5 @@
 load("//shared/tests:defs.bzl", "shared_tests")
-load("//tests:defs.bzl", "promise_tests")
+load("//tests:defs.bzl", "benchmark_tests", "promise_tests")
 load("//tests/images:defs.bzl", "image_test")
 load("//tools/py:defs.bzl", "py_binary", "py_library", "py_test")
 
@@ -174,30 +174,12 @@ image_test(
     image = "//apps/t5:image",
 )
 
-py_test(
-    name = "benchmark_test",
-    timeout = "long",
-    args = ["--param=workloads=train"],
-    data = ["//apps/t5/benchmark:compare"],
+benchmark_tests(
+    name = "benchmark",
+    compare = "//apps/t5/benchmark:compare",
     env = "@t5_env",
     deps = [
         ":samples",
         "//apps/t5:hugging_face",
-        "//tests:benchmarks",
-    ],
-)
-
-py_test(
-    name = "benchmark_workloads_test",
-    timeout = "long",
-    srcs = ["benchmark_test.py"],
-    args = ["--param=workloads=evaluate,predict,preprocess"],
-    data = ["//apps/t5/benchmark:compare"],
-    env = "@t5_env",
-    tags = ["manual"],
-    deps = [
-        ":samples",
-        "//apps/t5:hugging_face",
-        "//tests:benchmarks",
     ],
 )
