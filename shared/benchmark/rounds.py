@@ -19,6 +19,12 @@ from shared.settings import setting
 from shared.storage import cache, files
 from shared.storage.file import File
 
+_NO_REQUESTS = {
+    "NO_GCE_CHECK": "true",
+    # `datasets` reports each load to a server, even of local files, and waits for the answer.
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class RoundOptions:
@@ -69,7 +75,7 @@ class _Turn(Protocol):
 @contextlib.contextmanager
 def _contender(name: str, command: Sequence[str]) -> Iterator[_Turn]:
     reading, writing = os.pipe()
-    environment = {**os.environ, "BENCHMARK_ANSWERS": str(writing), "NO_GCE_CHECK": "true"}
+    environment = {**os.environ, **_NO_REQUESTS, "BENCHMARK_ANSWERS": str(writing)}
     with (
         tempfile.TemporaryFile("w+") as output,
         os.fdopen(reading) as answers,
