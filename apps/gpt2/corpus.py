@@ -27,7 +27,6 @@ _SOUND = re.compile("[ -%'-~–—‘’“”]*")
 
 # In a worker process, what it does to each chunk.
 _work: Callable[[list[str]], Any]
-_parsed = functools.cache(vocabulary.parse)
 
 
 def clean(line: str) -> str:
@@ -92,17 +91,27 @@ def count_words(sources: Sequence[File], cleans: bool, check: RowCheck) -> dict[
     return counts
 
 
-def _encode(content: bytes, rules: Text, lines: list[str]) -> list[list[int] | None]:
-    # In a block, only the line end tells paragraphs apart.
-    end = "\n" if rules.examples == "blocks" else ""
-    texts = [(clean(line) if rules.clean_text else line) + end for line in lines if line]
-    encoded = iter(_parsed(content).encode_all(texts))
-    return [next(encoded) if line else None for line in lines]
+class _Encoder:
+    """Goes to a worker as the vocabulary's bytes. Its cache of words ends with the pass."""
+
+    def __init__(self, content: bytes, rules: Text) -> None:
+        self._content, self._rules = content, rules
+
+    @functools.cached_property
+    def _words(self) -> Vocabulary:
+        return vocabulary.parse(self._content)
+
+    def __call__(self, lines: list[str]) -> list[list[int] | None]:
+        # In a block, only the line end tells paragraphs apart.
+        end = "\n" if self._rules.examples == "blocks" else ""
+        texts = [(clean(line) if self._rules.clean_text else line) + end for line in lines if line]
+        encoded = iter(self._words.encode_all(texts))
+        return [next(encoded) if line else None for line in lines]
 
 
 def paragraphs(
     sources: Sequence[File], words: Vocabulary, rules: Text, check: RowCheck
 ) -> Iterator[list[int] | None]:
     """Each paragraph's ids, in order, and None wherever a document ends."""
-    work = functools.partial(_encode, words.content, rules)
+    work = _Encoder(words.content, rules)
     return itertools.chain.from_iterable(_on_all_cores(work, _chunks(sources, check)))

@@ -85,6 +85,18 @@ def test_workers_give_what_one_process_does(tmp_path, monkeypatch):
     assert list(corpus.paragraphs(sources, WORDS, Text(), RowCheck(False))) == alone
 
 
+def test_each_pass_starts_with_an_empty_cache_of_words(tmp_path, monkeypatch):
+    """Or the benchmark's later rounds would do less than a command does."""
+    samples.write_text(tmp_path / "a.txt")
+    sources, caches, encode = files.expand(str(tmp_path), "data"), set(), WordCache.__call__
+    monkeypatch.setattr(
+        WordCache, "__call__", lambda cache, texts: caches.add(cache) or encode(cache, texts)
+    )
+    for _ in range(2):
+        list(corpus.paragraphs(sources, WORDS, Text(), RowCheck(False)))
+    assert len(caches) == 2
+
+
 @pytest.mark.parametrize(
     "inputs, targets, message",
     [
