@@ -66,6 +66,7 @@ py_binary(
         "//apps/t5:config",
         "//apps/t5:examples",
         "//apps/t5:library",
+        "//apps/t5:vocabulary",
         "//shared/benchmark:contender",
         "//shared/tf:quiet",
     ],

@@ -6,11 +6,12 @@ tokenizes lines in batches.
 
 import functools
 import itertools
+import shutil
 import threading
 from pathlib import Path
 from typing import Any
 
-from apps.t5 import examples
+from apps.t5 import examples, vocabulary
 from apps.t5.config import Config
 from apps.t5.examples import Example
 from shared.benchmark import contender
@@ -95,13 +96,15 @@ def _train(work: Work) -> Round:
 
 
 def _preprocess(work: Work) -> Round:
-    """The original tokenizes as it reads, so this side writes nothing."""
+    """The original tokenizes as it reads, so this side writes no records."""
     import tensorflow as tf
 
     from apps.t5 import library
 
     def write(folder: Path) -> int:
-        words = library.library_vocabulary(work.folder)
+        # The library keeps a vocabulary by its path, and a command would have to load it.
+        shutil.copy(work.folder / vocabulary.FILE, folder)
+        words = library.library_vocabulary(folder)
 
         def count(lines: tf.Tensor) -> tf.Tensor:
             cells = tf.io.decode_csv(lines, ["", ""], field_delim="\t", use_quote_delim=False)
