@@ -44,6 +44,19 @@ def _write_records(
     prepared.deal(records, [path])
 
 
+def _articles(source: Source, chosen: Config, words: Vocabulary, count: int) -> list[list[str]]:
+    """Of the first stories, as text: only those that fill a slot, so both sides read the same."""
+    if not source.is_raw:
+        raise UserError("--workload=predict starts from text, but --train_data holds records.")
+    text = chosen.text
+    encoder = stories.Encoder(Tokenizer(words, text.do_lower_case, text.tokenization), text)
+    kept = (
+        [story.articles[index] for index in encoder.articles(story.articles)]
+        for story in stories.read_raw(source.files, RowCheck(False))
+    )
+    return list(itertools.islice(itertools.cycle(filter(None, kept)), count))
+
+
 def _write_crawl(source: Source, folder: Path) -> None:
     """The one layout that the original's preprocessor reads."""
     (folder / "crawl").mkdir()
@@ -79,6 +92,9 @@ def main() -> None:
         "settings": chosen.values(),
         "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
     }
+    count = turns.all_steps * turns.step_size
+    if turns.workload == "predict":
+        work["articles"] = _articles(source, chosen, words, count)
     programs = rounds.usual_programs(turns)
     # Outside training, only bfloat16 makes the original faster, and only its model.
     if not turns.trains and (turns.workload == "preprocess" or work["precision"] != "bfloat16"):
@@ -89,7 +105,6 @@ def main() -> None:
         if turns.workload == "preprocess":
             _write_crawl(source, folder)
         else:
-            count = turns.all_steps * turns.step_size
             _write_records(source, chosen, words, count, run.seed, folder / "stories")
             _write_weights(chosen, folder)
         results = rounds.compare(config.APP, turns, folder, work, programs)

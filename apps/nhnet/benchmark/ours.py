@@ -86,14 +86,19 @@ def _predict(work: Work, config: Config, device: Any) -> Round:
     from shared.tf import weights
     from shared.tf.step import compile_for_batches
 
-    tokenizer = Tokenizer(Vocabulary.load(str(work.folder)), True, "standard")
+    text = config.text
+    tokenizer = Tokenizer(Vocabulary.load(str(work.folder)), text.do_lower_case, text.tokenization)
     trained = Trained(config, tokenizer, weights.taken_from(_arrays(work, config)))
     write = compile_for_batches(lambda articles: trained.write(articles, device.dtype))
-    take = work.turns(story.articles for story in _stories(work, config))
-    layout = (len(config.text.passage_list), config.model.pad_token_id)
+    encoder, take = stories.Encoder(tokenizer, text), work.turns(work["articles"])
+
+    def step() -> np.ndarray:
+        passages = [list(encoder.articles(texts).values()) for texts in take(1)]
+        batch = batching.articles(passages, len(text.passage_list), config.model.pad_token_id)
+        return write(batch)[1].numpy()
 
     def run_round(steps: int) -> Report:
-        scores = [write(batching.articles(take(1), *layout))[1].numpy() for _ in range(steps)]
+        scores = [step() for _ in range(steps)]
         return {"work": sum(map(len, scores)), "outcome": float(np.mean(scores))}
 
     return run_round

@@ -4,11 +4,13 @@ Tuned has oneDNN's bfloat16 rewrite, or else XLA in training.
 """
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from official.nlp.data import classifier_data_lib
+from official.nlp.tools import tokenization
 from official.projects.nhnet import evaluation, models, optimizer, raw_data_processor, trainer
 
 from apps.nhnet.benchmark import original
@@ -16,6 +18,8 @@ from shared.benchmark import contender
 from shared.benchmark.contender import Report, Round, Work
 
 _SHARDS = 20
+# convert_single_example logs the examples before this one.
+_UNLOGGED = 5
 
 
 def _train(work: Work, model: Any, params: Any) -> Round:
@@ -33,15 +37,15 @@ def _train(work: Work, model: Any, params: Any) -> Round:
     return run_round
 
 
-def _decoding(work: Work, params: Any, read: Callable[[Any], tuple[float, float]]) -> Round:
+def _decoding(
+    work: Work, batches: Iterator[Any], read: Callable[[Any], tuple[float, float]]
+) -> Round:
     """`read` gives a batch's part of the outcome, and what that is to be divided by."""
-    size = work["step_size"]
-    batches = iter(original.batches(str(work.folder / "stories"), size, params))
 
     def run_round(steps: int) -> Report:
         parts = [read(next(batches)) for _ in range(steps)]
         total, count = map(sum, zip(*parts, strict=True))
-        return {"work": len(parts) * size, "outcome": total / count}
+        return {"work": len(parts) * work["step_size"], "outcome": total / count}
 
     return run_round
 
@@ -66,7 +70,30 @@ def _evaluate(work: Work, model: Any, params: Any) -> Round:
         labels = int((targets != params.pad_token_id).sum())
         return float(loss) * labels, labels
 
-    return _decoding(work, params, read)
+    batches = original.batches(str(work.folder / "stories"), work["step_size"], params)
+    return _decoding(work, iter(batches), read)
+
+
+def _tokenized(work: Work, params: Any) -> Iterator[dict[str, tf.Tensor]]:
+    """The original predicts only from records, so these are its preprocessor's steps."""
+    chosen, is_nhnet = work["settings"], params.get("multi_channel_cross_attention", value=False)
+    tokenizer = tokenization.FullTokenizer(str(work.folder / "vocab.txt"), chosen["do_lower_case"])
+    slots = len(chosen["passage_list"])
+    shape = [-1, slots, params.len_passage] if is_nhnet else [-1, params.len_passage]
+
+    def convert(text: str) -> Any:
+        example = classifier_data_lib.InputExample(guid=0, text_a=text, label=0)
+        return classifier_data_lib.convert_single_example(
+            _UNLOGGED, example, [0], params.len_passage, tokenizer
+        )
+
+    take = work.turns(texts + [""] * (slots - len(texts)) for texts in work["articles"])
+    while stories := take(1):
+        passages = [convert(text) for texts in stories for text in texts]
+        yield {
+            name: tf.reshape([getattr(passage, name) for passage in passages], shape)
+            for name in ("input_ids", "input_mask", "segment_ids")
+        }
 
 
 def _predict(work: Work, model: Any, params: Any) -> Round:
@@ -76,7 +103,7 @@ def _predict(work: Work, model: Any, params: Any) -> Round:
         best = step(batch)[1][:, 0].numpy()
         return float(best.sum()), len(best)
 
-    return _decoding(work, params, read)
+    return _decoding(work, _tokenized(work, params), read)
 
 
 def _preprocess(work: Work) -> Round:
