@@ -9,6 +9,18 @@ py_library(
 )
 
 py_library(
+    name = "our_side",
+    srcs = ["our_side.py"],
+    deps = [
+        ":contender",
+        "//shared/tf:matmul_rate",
+        "//shared/tf:options",
+        "//shared/tf:quiet",
+        "//shared/tf:runtime",
+    ],
+)
+
+py_library(
     name = "rounds",
     srcs = ["rounds.py"],
     deps = [

@@ -13,15 +13,13 @@ from apps.deberta import data, tokenizer
 from apps.deberta.batching import Masking
 from apps.deberta.config import GENERATOR, RECORDS, Config
 from apps.deberta.rows import Packing, Row
-from shared.benchmark import contender
+from shared.benchmark import contender, our_side
 from shared.benchmark.contender import Report, Round, Work
 from shared.data import prepared
 from shared.data.dataset import Position, RecordDataset
 from shared.data.rows import RowCheck
 from shared.data.sources import Source
 from shared.run.options import RunOptions
-from shared.tf import quiet
-from shared.tf.options import DeviceOptions
 
 
 class _Listed(RecordDataset[Row]):
@@ -71,21 +69,9 @@ def _train(work: Work, config: Config, device: Any) -> Round:
     options, rows = RunOptions(), _rows(work)
     task = PretrainingTask(config, options.train_steps, initial=lambda: _arrays(work, config))
     job = PretrainingJob(task, _Listed(rows), options, device)
-    job.start(None)
-    masking, done = Masking(config), 0
-    flops = work.turns([3 * forward_flops(config, len(r.ids), masking.count(r)) for r in rows])
-
-    def run_round(steps: int) -> Report:
-        nonlocal done
-        results = job.train(done, steps)
-        done += steps
-        return {
-            "work": sum(step.tokens for step in results),
-            "flops": sum(flops(steps)),
-            "outcome": statistics.fmean(step.loss for step in results),
-        }
-
-    return run_round
+    masking = Masking(config)
+    flops = (3 * forward_flops(config, len(row.ids), masking.count(row)) for row in rows)
+    return our_side.training(work, job, flops)
 
 
 def _evaluate(work: Work, config: Config, device: Any) -> Round:
@@ -131,20 +117,7 @@ def _preprocess(work: Work, config: Config) -> Round:
     return contender.preprocessing(work, write)
 
 
-def main(work: Work) -> Round:
-    config = Config.of(work["settings"])
-    if work["workload"] == "preprocess":
-        return _preprocess(work, config)
-    quiet.import_tensorflow()
-    from shared.tf import runtime
-    from shared.tf.matmul_rate import matmul_round
-
-    device = runtime.start(DeviceOptions(), work["precision"])
-    if work.contender == "matmul":
-        return matmul_round(device.dtype)
-    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
-    return start(work, config, device)
-
-
 if __name__ == "__main__":
-    contender.serve(main(Work.read()))
+    our_side.serve(
+        Config.of, train=_train, evaluate=_evaluate, predict=_predict, preprocess=_preprocess
+    )

@@ -45,6 +45,7 @@ py_binary(
         "//apps/gpt2:trained",
         "//apps/gpt2:vocabulary",
         "//shared/benchmark:contender",
+        "//shared/benchmark:our_side",
         "//shared/data:dataset",
         "//shared/data:feed",
         "//shared/data:prepared",
@@ -52,10 +53,6 @@ py_binary(
         "//shared/run:options",
         "//shared/storage:files",
         "//shared/tf:job",
-        "//shared/tf:matmul_rate",
-        "//shared/tf:options",
-        "//shared/tf:quiet",
-        "//shared/tf:runtime",
         "//shared/tf:weights",
     ],
 )

@@ -1,8 +1,6 @@
 """Our side of the benchmark: the commands' own code, or bare matrix products."""
 
 import functools
-import statistics
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 from apps.gpt2 import data, examples, vocabulary
 from apps.gpt2.config import Config, Model, Sampling
 from apps.gpt2.examples import Example
-from shared.benchmark import contender
+from shared.benchmark import contender, our_side
 from shared.benchmark.contender import Report, Round, Work
 from shared.data import prepared
 from shared.data.dataset import InFileOrder
@@ -19,15 +17,13 @@ from shared.data.feed import batched
 from shared.data.sources import Source
 from shared.run.options import CheckpointOptions, RunOptions
 from shared.storage import files
-from shared.tf import quiet
-from shared.tf.options import DeviceOptions
 
 
-def forward_flops(model: Model, lengths: Iterable[int]) -> int:
-    """Of the matrix products on real tokens. Attention counts only the keys that a token sees."""
+def forward_flops(model: Model, tokens: int) -> int:
+    """Of the matrix products on one example. Attention counts only the keys that a token sees."""
     width = model.embedding_size
     dense = model.num_layers * (4 * width + 2 * model.dff) + model.vocab_size
-    return sum(2 * width * n * (dense + model.num_layers * (n + 1)) for n in lengths)
+    return 2 * width * tokens * (dense + model.num_layers * (tokens + 1))
 
 
 def _trained(work: Work) -> Any:
@@ -48,20 +44,8 @@ def _train(work: Work, config: Config, device: Any) -> Round:
     options = RunOptions()
     task = NextTokenTask(config, options.train_steps, device.dtype, lambda: _trained(work).arrays)
     job = TrainingJob(task, dataset, options, device)
-    job.start(None)
-    lengths, done = work.turns(len(inputs) for inputs, _ in work["examples"]), 0
-
-    def run_round(steps: int) -> Report:
-        nonlocal done
-        results = job.train(done, steps)
-        done += steps
-        return {
-            "work": sum(step.tokens for step in results),
-            "flops": 3 * forward_flops(config.model, lengths(steps)),
-            "outcome": statistics.fmean(step.loss for step in results),
-        }
-
-    return run_round
+    flops = (3 * forward_flops(config.model, len(inputs)) for inputs, _ in work["examples"])
+    return our_side.training(work, job, flops)
 
 
 def _evaluate(work: Work, config: Config, device: Any) -> Round:
@@ -106,20 +90,7 @@ def _preprocess(work: Work, config: Config) -> Round:
     return contender.preprocessing(work, write)
 
 
-def main(work: Work) -> Round:
-    config = Config.of(work["settings"])
-    if work["workload"] == "preprocess":
-        return _preprocess(work, config)
-    quiet.import_tensorflow()
-    from shared.tf import runtime
-    from shared.tf.matmul_rate import matmul_round
-
-    device = runtime.start(DeviceOptions(), work["precision"])
-    if work.contender == "matmul":
-        return matmul_round(device.dtype)
-    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
-    return start(work, config, device)
-
-
 if __name__ == "__main__":
-    contender.serve(main(Work.read()))
+    our_side.serve(
+        Config.of, train=_train, evaluate=_evaluate, predict=_predict, preprocess=_preprocess
+    )

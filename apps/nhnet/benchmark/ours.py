@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,11 @@ from apps.nhnet import batching, crawl, stories
 from apps.nhnet.config import Config, Model
 from apps.nhnet.stories import Story
 from apps.nhnet.vocabulary import Tokenizer, Vocabulary
-from shared.benchmark import contender
+from shared.benchmark import contender, our_side
 from shared.benchmark.contender import Report, Round, Work
 from shared.data.dataset import InFileOrder
 from shared.run.options import RunOptions
 from shared.storage import files
-from shared.tf import quiet
-from shared.tf.options import DeviceOptions
 
 _SHARDS = 20
 
@@ -51,19 +48,10 @@ def _train(work: Work, config: Config, device: Any) -> Round:
     from apps.nhnet.task import HeadlineTask
     from shared.tf.job import TrainingJob
 
-    dataset, done = _stories(work, config), 0
-    flops = work.turns([useful_flops(config.model, story) for story in dataset])
-    task = HeadlineTask(config, lambda: _arrays(work, config))
+    dataset, task = _stories(work, config), HeadlineTask(config, lambda: _arrays(work, config))
     job = TrainingJob(task, dataset, RunOptions(), device)
-    job.start(None)
-
-    def run_round(steps: int) -> Report:
-        nonlocal done
-        loss = statistics.fmean(step.loss for step in job.train(done, steps))
-        done += steps
-        return {"work": steps * work["step_size"], "flops": sum(flops(steps)), "outcome": loss}
-
-    return run_round
+    flops = (useful_flops(config.model, story) for story in dataset)
+    return our_side.training(work, job, flops, counts_tokens=False)
 
 
 def _evaluate(work: Work, config: Config, device: Any) -> Round:
@@ -119,20 +107,7 @@ def _preprocess(work: Work, config: Config) -> Round:
     return contender.preprocessing(work, write)
 
 
-def main(work: Work) -> Round:
-    config = Config.of(work["settings"])
-    if work["workload"] == "preprocess":
-        return _preprocess(work, config)
-    quiet.import_tensorflow()
-    from shared.tf import runtime
-    from shared.tf.matmul_rate import matmul_round
-
-    device = runtime.start(DeviceOptions(), work["precision"])
-    if work.contender == "matmul":
-        return matmul_round(device.dtype)
-    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
-    return start(work, config, device)
-
-
 if __name__ == "__main__":
-    contender.serve(main(Work.read()))
+    our_side.serve(
+        Config.of, train=_train, evaluate=_evaluate, predict=_predict, preprocess=_preprocess
+    )

@@ -49,12 +49,11 @@ py_binary(
         "//apps/t5:vocabulary",
         "//shared:settings",
         "//shared/benchmark:contender",
+        "//shared/benchmark:our_side",
         "//shared/data:dataset",
         "//shared/data:sources",
         "//shared/run:options",
         "//shared/storage:files",
-        "//shared/tf:matmul_rate",
-        "//shared/tf:quiet",
     ],
 )
 

@@ -1,6 +1,5 @@
 """Our side of the benchmark: the commands' own code, or bare matrix products."""
 
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,12 @@ from apps.t5.config import Config, Decoding, Devices, Model
 from apps.t5.examples import Example
 from apps.t5.state import State
 from shared import settings
-from shared.benchmark import contender
+from shared.benchmark import contender, our_side
 from shared.benchmark.contender import Report, Round, Work
 from shared.data.dataset import InFileOrder
 from shared.data.sources import Source
 from shared.run.options import RunOptions
 from shared.storage import files
-from shared.tf import quiet
 
 
 def forward_flops(model: Model, table_size: int, inputs: int, targets: int) -> int:
@@ -47,21 +45,11 @@ def _train(work: Work, config: Config, devices: Any) -> Round:
     job = FineTuning(
         config, words.size, dataset, RunOptions(), devices, lambda: _state(work, config)
     )
-    job.start(None)
-    take, done = work.turns(work["rows"]), 0
-
-    def run_round(steps: int) -> Report:
-        nonlocal done
-        results, trained = job.train(done, steps), [e for row in take(steps) for e in row]
-        done += steps
-        flops = sum(forward_flops(config.model, words.table_size, *map(len, e)) for e in trained)
-        return {
-            "work": sum(step.tokens for step in results),
-            "flops": 3 * flops,
-            "outcome": statistics.fmean(step.loss for step in results),
-        }
-
-    return run_round
+    flops = (
+        3 * sum(forward_flops(config.model, words.table_size, *map(len, e)) for e in row)
+        for row in work["rows"]
+    )
+    return our_side.training(work, job, flops)
 
 
 def _evaluate(work: Work, config: Config, devices: Any) -> Round:
@@ -103,20 +91,18 @@ def _preprocess(work: Work, config: Config) -> Round:
     return contender.preprocessing(work, write)
 
 
-def main(work: Work) -> Round:
-    config = Config.of(work["settings"])
-    if work["workload"] == "preprocess":
-        return _preprocess(work, config)
-    quiet.import_tensorflow()
+def _start_mesh(work: Work, config: Config) -> Any:
     from apps.t5 import mesh
-    from shared.tf.matmul_rate import matmul_round
 
-    devices = mesh.start(settings.build(Devices, work["settings"]), config, work["precision"])
-    if work.contender == "matmul":
-        return matmul_round(devices.dtype)
-    start = {"train": _train, "evaluate": _evaluate, "predict": _predict}[work["workload"]]
-    return start(work, config, devices)
+    return mesh.start(settings.build(Devices, work["settings"]), config, work["precision"])
 
 
 if __name__ == "__main__":
-    contender.serve(main(Work.read()))
+    our_side.serve(
+        Config.of,
+        train=_train,
+        evaluate=_evaluate,
+        predict=_predict,
+        preprocess=_preprocess,
+        start_device=_start_mesh,
+    )
