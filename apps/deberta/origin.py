@@ -41,10 +41,11 @@ class Origin:
 
     def weights(self, model: Model) -> Arrays:
         from apps.deberta.parameters import parameters
+        from shared.tf.weights import shapes
 
         if not self.name:
             return {}
-        declared = {name: parameter.shape for name, parameter in parameters(model).items()}
+        declared = shapes(parameters(model))
         found = fit.weights(self.read(model), declared, self.name, may_lack=True)
         fresh = sorted({"/".join(name.split("/")[:2]) for name in declared.keys() - found.keys()})
         note = f" These start fresh: {', '.join(fresh)}." if fresh else ""

@@ -23,6 +23,7 @@ py_binary(
         "//shared:errors",
         "//shared:settings",
         "//shared/benchmark:rounds",
+        "//shared/benchmark:timing",
         "//shared/data:prepared",
         "//shared/data:rows",
         "//shared/data:sources",

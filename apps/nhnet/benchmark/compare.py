@@ -6,7 +6,7 @@ benchmark --train_data=headlines.jsonl --workload=evaluate
 
 import itertools
 import json
-import subprocess
+import os
 import tempfile
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from apps.nhnet import config, data, plan, stories, vocabulary
 from apps.nhnet.config import Config
 from apps.nhnet.vocabulary import Tokenizer, Vocabulary
 from shared import cli, devices, settings
-from shared.benchmark import rounds
+from shared.benchmark import rounds, timing
 from shared.data import prepared
 from shared.data.rows import RowCheck
 from shared.data.sources import Source
@@ -74,9 +74,7 @@ def _write_crawl(source: Source, folder: Path) -> None:
 def _write_weights(chosen: Config, folder: Path) -> None:
     """By the original, since our trainer reads its checkpoints and it cannot read ours."""
     command = [files.embedded("apps/nhnet/benchmark/initial_weights"), json.dumps(chosen.values())]
-    done = subprocess.run([*command, folder], capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(f"The original could not build this model:\n{done.stderr[-4000:]}")
+    timing.timed([*command, str(folder)], os.environ)
 
 
 def main() -> None:
