@@ -67,10 +67,10 @@ def save(config: Config, arrays: Arrays, words: Tokenizer | None, role: str, fol
     }
     files.write_json(str(folder / CONFIG_FILE), described)
     if words:
-        _save_tokenizer(words, model, folder)
+        save_tokenizer(words, model, folder)
 
 
-def _save_tokenizer(words: Tokenizer, model: Model, folder: Path) -> None:
+def save_tokenizer(words: Tokenizer, model: Model, folder: Path) -> None:
     (folder / tokenizer.FILE).write_bytes(words.content)
     types = ["token_type_ids"] if model.type_vocab_size > 1 else []
     described = {

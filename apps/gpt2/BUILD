@@ -181,6 +181,7 @@ py_library(
         ":conversion",
         ":tokenizer_json",
         ":trained",
+        ":vocabulary",
         "//shared/storage:files",
     ],
 )

@@ -54,6 +54,14 @@ def _masked_lines(chosen: Plan, source: Source) -> Iterator[tuple[str, list[int]
                     yield " ".join(words), ids
 
 
+def _save_tokenizer(chosen: Plan, folder: Path) -> None:
+    quiet.import_tensorflow()
+    from apps.deberta import exporting
+
+    assert chosen.tokenizer
+    exporting.save_tokenizer(chosen.tokenizer, chosen.config.model, folder)
+
+
 def _save_model(chosen: Plan, folder: Path) -> None:
     quiet.import_tensorflow()
     from apps.deberta import exporting
@@ -62,7 +70,7 @@ def _save_model(chosen: Plan, folder: Path) -> None:
 
     arrays = dict(weights.initial_values(parameters(chosen.config.model), seed=0))
     for role in chosen.config.model.roles:
-        exporting.save(chosen.config, arrays, chosen.tokenizer, role, folder / role)
+        exporting.save(chosen.config, arrays, None, role, folder / role)
 
 
 def main() -> None:
@@ -73,18 +81,23 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         chosen = plan.make(typed | {"model_dir": f"{scratch}/run"})
         precision = devices.choose_precision(chosen.options.precision, devices.cpu_has_bfloat16())
-        work = {
-            **rounds.inputs(source.files),
-            **_masked_rows(chosen, turns),
+        folder = Path(scratch)
+        work: dict[str, Any] = {
             "settings": chosen.config.values(),
             "roles": chosen.config.model.roles,
             "precision": precision,
         }
-        if turns.workload == "predict":
+        if turns.workload == "preprocess":
+            work |= rounds.inputs(source.files)
+        elif turns.workload == "predict":
             lines = itertools.cycle(_masked_lines(chosen, source))
             work["lines"] = list(itertools.islice(lines, turns.all_steps * turns.step_size))
-        _save_model(chosen, Path(scratch))
-        results = rounds.compare(config.APP, turns, Path(scratch), work)
+        else:
+            work |= _masked_rows(chosen, turns)
+        _save_tokenizer(chosen, folder)
+        if turns.workload != "preprocess":
+            _save_model(chosen, folder)
+        results = rounds.compare(config.APP, turns, folder, work)
     rounds.print_summary(results, turns, "tokens", precision=precision)
 
 

@@ -52,7 +52,7 @@ def _rows(work: Work) -> list[Row]:
 
 
 def _words(work: Work) -> tokenizer.Tokenizer:
-    return tokenizer.load(str(work.folder / GENERATOR))
+    return tokenizer.load(str(work.folder))
 
 
 def _arrays(work: Work, config: Config) -> Any:

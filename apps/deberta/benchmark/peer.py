@@ -112,7 +112,7 @@ def _preprocess(work: Work) -> Round:
         return {name: [ids[at : at + length] for at in starts] for name, ids in joined.items()}
 
     def write(folder: Path) -> int:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(work.folder / work["roles"][0])
+        tokenizer = transformers.AutoTokenizer.from_pretrained(work.folder)
 
         def tokenize(batch: Any) -> Any:
             return tokenizer([line.strip() for line in batch["text"]], add_special_tokens=False)

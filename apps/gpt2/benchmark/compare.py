@@ -7,7 +7,9 @@ benchmark --train_data=books.txt --workload=predict --step_size=8
 import dataclasses
 import itertools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from apps.gpt2 import config, data, plan
 from apps.gpt2.config import Config
@@ -31,6 +33,19 @@ class Prompts:
     new_tokens: int = setting(128, "With predict, the tokens added to it.", minimum=1)
 
 
+def _examples(source: Source, chosen: Config, words: Vocabulary, seed: int) -> Iterator[Any]:
+    dataset, _ = data.load(source, chosen, words, False, "training")
+    for example, _ in dataset.shuffled(seed, dataset.start()):
+        yield [ids.tolist() for ids in example]
+
+
+def _save_tokenizer(chosen: Config, words: Vocabulary, folder: Path) -> None:
+    quiet.import_tensorflow()
+    from apps.gpt2 import hugging_face
+
+    hugging_face.save_tokenizer(words, chosen.model.context, folder)
+
+
 def _save_model(chosen: Config, words: Vocabulary, folder: Path) -> None:
     quiet.import_tensorflow()
     from apps.gpt2 import hugging_face
@@ -52,21 +67,21 @@ def main() -> None:
     longest = prompts.prompt_tokens + prompts.new_tokens
     if turns.workload == "predict" and longest > chosen.model.context:
         raise UserError(f"prompt_tokens and new_tokens exceed the context, {chosen.model.context}.")
-    dataset, _ = data.load(source, chosen, words, False, "training")
-    drawn = dataset.shuffled(run.seed, dataset.start())
     work = {
         **settings.flatten(prompts),
-        **rounds.inputs(source.files),
         "settings": chosen.values(),
         "precision": devices.choose_precision(run.precision, devices.cpu_has_bfloat16()),
-        "examples": [
-            [ids.tolist() for ids in example]
-            for example, _ in itertools.islice(drawn, turns.all_steps * turns.step_size)
-        ],
     }
     with tempfile.TemporaryDirectory() as scratch:
-        _save_model(chosen, words, Path(scratch))
-        results = rounds.compare(config.APP, turns, Path(scratch), work)
+        folder = Path(scratch)
+        if turns.workload == "preprocess":
+            work |= rounds.inputs(source.files)
+            _save_tokenizer(chosen, words, folder)
+        else:
+            drawn = _examples(source, chosen, words, run.seed)
+            work["examples"] = list(itertools.islice(drawn, turns.all_steps * turns.step_size))
+            _save_model(chosen, words, folder)
+        results = rounds.compare(config.APP, turns, folder, work)
     rounds.print_summary(results, turns, "tokens", precision=work["precision"])
 
 

@@ -19,6 +19,8 @@ py_binary(
         "//apps/t5:hugging_face",
         "//apps/t5:mesh_folder",
         "//apps/t5:plan",
+        "//apps/t5:state",
+        "//apps/t5:vocabulary",
         "//shared:cli",
         "//shared:devices",
         "//shared:settings",
