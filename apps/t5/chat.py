@@ -39,10 +39,10 @@ class Responder:
     def to_ids(self, inputs: Sequence[np.ndarray]) -> list[list[int]]:
         answers: dict[int, list[int]] = {}
         for group in batching.by_length([(len(ids),) for ids in inputs], decoding.GROUP_TOKENS):
-            context = self._reader.start(*self._reader.encode([inputs[index] for index in group]))
+            encoded = self._reader.encode([inputs[index] for index in group])
             numbers = [self._answered + index for index in group]
             written = decoding.replies(
-                self._reader, context, numbers, self._rules, self.text.out_len
+                self._reader, self._reader.start(*encoded), numbers, self._rules, self.text.out_len
             )
             answers.update(zip(group, written, strict=True))
         self._answered += len(inputs)

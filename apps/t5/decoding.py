@@ -10,7 +10,7 @@ from apps.t5.inference import Context, Reader
 from apps.t5.vocabulary import EOS_ID, PAD_ID
 
 # Prompt tokens to answer at once, padding included.
-GROUP_TOKENS = 16384
+GROUP_TOKENS = 12288
 # Mesh TensorFlow's length penalty.
 _ALPHA = 0.6
 

@@ -33,8 +33,14 @@ def evaluate(
             count, labels = count + len(chosen), labels + sum(len(e.targets) for e in chosen)
             rows = [row for row, number in enumerate(numbers) if number < wanted]
             if rows and math.isfinite(total):
-                context = reader.start(side, memory).rows(rows)
-                written = decoding.replies(reader, context, rows, Decoding(), config.text.out_len)
+                # Unnamed, so that the rows which are dropped on the way free their memory.
+                written = decoding.replies(
+                    reader,
+                    reader.start(side, memory).rows(rows),
+                    rows,
+                    Decoding(),
+                    config.text.out_len,
+                )
                 for row, ids in zip(rows, written, strict=True):
                     example, reply = chosen[row], words.decode(ids)
                     reference = example.reply or words.decode(example.targets)

@@ -1,6 +1,6 @@
 """A finished model on one device: its loss on examples, and its logits one token at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,9 @@ from shared.tf.step import compile_for_batches
 # By a layer's scope: its keys and values, each [R, H, W, d].
 Cache = dict[str, list[tf.Tensor]]
 
+# Of prompts, in one pass. On a CPU, more would only add padding and memory.
+_CPU_PART_TOKENS = 2048
+
 
 class Context(NamedTuple):
     """What the decoder needs to add a token to each of R replies."""
@@ -26,6 +29,8 @@ class Context(NamedTuple):
     replies: Cache
 
     def rows(self, chosen: np.ndarray | list[int]) -> "Context":
+        if np.array_equal(chosen, np.arange(len(self.padding))):
+            return self
         return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), self)
 
     def reordered(self, chosen: np.ndarray) -> "Context":
@@ -35,28 +40,31 @@ class Context(NamedTuple):
         )
 
 
+def _filled(memory: tf.Tensor, side: Side) -> tf.Tensor:
+    """With the rows that `side` has after its last real token."""
+    return tf.pad(memory, [[0, len(side.ids) - len(memory)], [0, 0]])
+
+
 class Reader:
     def __init__(self, model: Model, arrays: Mapping[str, np.ndarray], dtype: tf.DType) -> None:
         self._model, self._dtype = model, dtype
-        self._weights = {name: tf.Variable(value) for name, value in self._typed(arrays).items()}
+        self._weights = {name: tf.Variable(value) for name, value in self._typed(arrays)}
+        self._weights.setdefault(parameters.LOGITS, self._weights[parameters.EMBEDDING])
         self._encode = compile_for_batches(lambda side: self._network(side).encode())
         self._losses = compile_for_batches(self._summed_losses)
         self._start = tf.function(self._first_context, autograph=False, reduce_retracing=True)
         self._step: Any = None
 
-    def _typed(self, arrays: Mapping[str, np.ndarray]) -> dict[str, tf.Tensor]:
+    def _typed(self, arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[str, tf.Tensor]]:
         """Kernels are cast once here, instead of at every token."""
         exact = (parameters.NORM, parameters.POSITION_BIAS, parameters.EMBEDDING)
-        typed = {
-            name: tf.cast(array, tf.float32 if name.endswith(exact) else self._dtype)
-            for name, array in arrays.items()
-        }
-        if parameters.LOGITS not in typed:
-            typed[parameters.LOGITS] = tf.cast(arrays[parameters.EMBEDDING], self._dtype)
-        return typed
+        for name, array in arrays.items():
+            yield name, tf.cast(array, tf.float32 if name.endswith(exact) else self._dtype)
+        if parameters.LOGITS not in arrays and self._dtype != tf.float32:
+            yield parameters.LOGITS, tf.cast(arrays[parameters.EMBEDDING], self._dtype)
 
     def load(self, arrays: Mapping[str, np.ndarray]) -> None:
-        for name, value in self._typed(arrays).items():
+        for name, value in self._typed(arrays):
             self._weights[name].assign(value)
 
     def _place(
@@ -71,13 +79,30 @@ class Reader:
     def _summed_losses(self, inputs: tuple[Batch, tf.Tensor]) -> tf.Tensor:
         return self._network(*inputs[0]).summed_losses(inputs[1])
 
+    def _parts(self, prompts: Sequence[np.ndarray]) -> Iterator[tuple[slice, slice]]:
+        """Runs of prompts, and the tokens that each has in the flat list of them all."""
+        starts = np.cumsum([0, *map(len, prompts)])
+        on_cpu, first = "CPU" in self._weights[parameters.EMBEDDING].device, 0
+        for end in range(1, len(prompts) + 1):
+            if end == len(prompts) or (on_cpu and starts[end] - starts[first] >= _CPU_PART_TOKENS):
+                yield slice(first, end), slice(starts[first], starts[end])
+                first = end
+
     def encode(self, prompts: Sequence[np.ndarray]) -> tuple[Side, tf.Tensor]:
         side = batching.side(prompts)
-        return side, self._encode(side)
+        encoded = [
+            self._encode(batching.side(prompts[rows]))[: tokens.stop - tokens.start]
+            for rows, tokens in self._parts(prompts)
+        ]
+        return side, _filled(tf.concat(encoded, 0), side)
 
     def cross_entropy(self, examples: Sequence[Example], memory: tf.Tensor) -> float:
         """Summed over the replies' tokens."""
-        return float(self._losses((batching.batch(examples), memory))[0])
+        total = 0.0
+        for rows, tokens in self._parts([example.inputs for example in examples]):
+            batch = batching.batch(examples[rows])
+            total += float(self._losses((batch, _filled(memory[tokens], batch.encoder)))[0])
+        return total
 
     def _first_context(self, side: Side, memory: tf.Tensor) -> Context:
         model, layers = self._model, self._network(side)

@@ -39,6 +39,8 @@ def main() -> None:
     _, dtype = runtime.configure(chosen.precision)
     trained = Trained.load(chosen.model_dir, chosen.checkpoint, typed.get("vocab", ""))
     respond, check = chat.Responder(trained, rules, dtype), RowCheck(_SKIP.value)
+    # The responder has its own copy of the weights.
+    del trained
     if sources:
         is_typed = _INPUT.value == "-" and sys.stdin.isatty()
         chat.answer_all(respond, chat.prompts_in(sources, respond.text, check), is_typed)

@@ -16,6 +16,7 @@ from apps.t5 import (
     definition,
     examples,
     hugging_face,
+    inference,
     library,
     mesh_folder,
     plan,
@@ -125,6 +126,20 @@ def test_stock_mtfmodel_answers_as_we_do_from_our_folder(tmp_path):
     assert (tmp_path / "replies-0").read_text().splitlines() == [
         str(reply.encode()) for reply in ours
     ]
+
+
+def test_parts_give_the_whole_groups_loss_and_logits(monkeypatch):
+    model, draw = trained(), np.random.default_rng(0)
+    reader = Reader(model.config.model, model.state.weights, tf.float32)
+    rows = [examples.Example(*(draw.integers(2, 50, n) for n in (9 + i, 3))) for i in range(7)]
+
+    def outcome(part_tokens):
+        monkeypatch.setattr(inference, "_CPU_PART_TOKENS", part_tokens)
+        side, memory = reader.encode([example.inputs for example in rows])
+        logits, _ = reader.step(np.zeros(len(rows)), reader.start(side, memory))
+        return np.append(logits, reader.cross_entropy(rows, memory))
+
+    np.testing.assert_allclose(outcome(20), outcome(1000), rtol=1e-4, atol=1e-4)
 
 
 def test_the_hand_over_for_a_tpu_trains_on_a_cpu(tmp_path, monkeypatch):
