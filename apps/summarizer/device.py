@@ -67,4 +67,6 @@ class Device:
             if self.dtype != torch.float32 and not self.sharded:
                 stack.enter_context(torch.autocast(self.place.type, self.dtype))
                 stack.enter_context(kernels.cast_once(model, self.dtype))
+            elif self.is_cpu and not self.sharded:
+                stack.enter_context(kernels.onednn_products(model))
             yield

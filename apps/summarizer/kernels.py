@@ -82,6 +82,27 @@ transformers.AttentionInterface.register(ATTENTION, attention)
 transformers.AttentionMaskInterface.register(ATTENTION, eager_mask)
 
 
+def _dense_layers(model: torch.nn.Module) -> list[torch.nn.Linear]:
+    return [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+
+
+@contextlib.contextmanager
+def onednn_products(model: torch.nn.Module) -> Iterator[None]:
+    """Without gradients. torch leaves float32 to MKL, which is slow on a search's few rows."""
+
+    def forward(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, layer.weight, layer.bias, "none", [], "")
+
+    layers = _dense_layers(model)
+    for layer in layers:
+        vars(layer)["forward"] = functools.partial(forward, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del vars(layer)["forward"]
+
+
 @contextlib.contextmanager
 def cast_once(model: torch.nn.Module, dtype: torch.dtype) -> Iterator[None]:
     """Dense layers see weights of `dtype` in the block, and gradients reach the float32 ones.
@@ -89,7 +110,7 @@ def cast_once(model: torch.nn.Module, dtype: torch.dtype) -> Iterator[None]:
     Autocast would cast them again for each part or token, and T5 would widen its largest
     activations to match a float32 weight.
     """
-    layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+    layers = _dense_layers(model)
     weights = [layer.weight for layer in layers]
     try:
         for layer, weight in zip(layers, weights, strict=True):
