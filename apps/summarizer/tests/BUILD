@@ -95,7 +95,10 @@ py_test(
     timeout = "long",
     data = ["//apps/summarizer:trainer"],
     env = "@summarizer_env",
-    tags = ["manual"],
+    tags = [
+        "gpu",
+        "manual",
+    ],
     deps = [
         ":samples",
         "//apps/summarizer:greedy",
