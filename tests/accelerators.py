@@ -1,6 +1,9 @@
 """What the GPU and TPU path of a TensorFlow app must be like, as far as a CPU can show."""
 
+import dataclasses
 import itertools
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -47,3 +50,20 @@ def check(job):
     programs = function._list_all_concrete_functions()
     assert len(shapes) == 1
     assert [program.function_def.attr["_XlaMustCompile"].b for program in programs] == [True]
+    _check_late_writing(job, 1 + _BLOCK)
+
+
+def _check_late_writing(job, done):
+    """Files that are written after the next update still hold the state from before it."""
+    with tempfile.TemporaryDirectory() as at_once, tempfile.TemporaryDirectory() as late:
+        with mock.patch.object(job._feed, "save"):
+            assert job.save(Path(at_once)) is None
+            on_gpu = dataclasses.replace(job._runtime, device_type="GPU")
+            with mock.patch.object(job, "_runtime", on_gpu):
+                rest = job.save(Path(late))
+        job.train(done, 1)
+        rest()
+        first, second = (
+            {f.name: f.read_bytes() for f in Path(d).iterdir()} for d in (at_once, late)
+        )
+        assert first == second and "model.safetensors" in first

@@ -41,14 +41,16 @@ def write(trainer: Trainer, group: Group, folder: Path) -> Rest:
         files.write_json(str(state / _SCALER), scaler.state_dict())
     for name, content in trainer.plan.tokenizer_files.items():
         (folder / name).write_bytes(content)
+    # A CPU has no idle core to write with, and a copy would raise its peak memory.
+    writes_later = not trainer.device.is_cpu and not trainer.device.sharded
     if not trainer.device.sharded:
         moments = {
-            f"{index}/{name}": tensor.cpu()
+            f"{index}/{name}": tensor.to("cpu", copy=writes_later)
             for index, entry in trainer.optimizer.state_dict()["state"].items()
             for name, tensor in entry.items()
         }
     step = trainer.state.global_step
-    if trainer.device.is_cpu or trainer.device.sharded:
+    if not writes_later:
         _write_tensors(trainer.model, weights, moments, folder, step)
         return None
     return functools.partial(

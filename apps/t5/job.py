@@ -97,6 +97,6 @@ class FineTuning:
         state = State.of(self._engine.read(list(self._engine.shapes)), self._age)
         if self._mesh.is_on_gpus:
             return lambda: state.write(checkpoint)
-        # On a CPU the arrays may be the variables' own memory.
+        # A CPU has no idle core to write with.
         state.write(checkpoint)
         return None

@@ -10,7 +10,8 @@ import torch
 import transformers
 from rouge_score import rouge_scorer
 
-from apps.summarizer import batching, plan
+from apps.summarizer import batching, plan, saving
+from apps.summarizer.device import Device
 from apps.summarizer.tests import samples
 from apps.summarizer.tests.samples import PREFIX, command
 from shared.errors import UserError
@@ -170,6 +171,25 @@ def test_eval_scores_a_named_model_or_follows_a_run(data, tmp_path, capsys):
     assert "eval_loss" not in samples.metrics(data["model_dir"])
     samples.train(mode="eval", model_dir=data["model_dir"])
     assert samples.metrics(data["model_dir"])["eval_loss"] == untuned["eval_loss"]
+
+
+def test_a_gpus_late_writing_holds_the_state_of_its_step(data, tmp_path, monkeypatch):
+    write, late = saving.write, []
+
+    def also_as_on_a_gpu(trainer, group, folder):
+        with monkeypatch.context() as patch:
+            patch.setattr(trainer, "device", Device(torch.device("cuda"), torch.float32))
+            (aside := tmp_path / str(trainer.state.global_step)).mkdir()
+            late.append(write(trainer, group, aside))
+        return write(trainer, group, folder)
+
+    monkeypatch.setattr(saving, "write", also_as_on_a_gpu)
+    samples.train(**data, preset="demo", mode="train", train_steps=4, checkpoint_interval=2)
+    late[0]()
+    written = files.find(str(tmp_path / "2"))
+    assert {"model.safetensors", "training_state/optimizer.safetensors"} <= written.keys()
+    for name, file in written.items():
+        assert files.read_bytes(file.path) == (tmp_path / "run/checkpoint-2" / name).read_bytes()
 
 
 def test_a_dry_run_keeps_nothing(data, tmp_path, capsys):
