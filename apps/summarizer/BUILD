@@ -202,16 +202,9 @@ py_library(
 )
 
 py_library(
-    name = "graphs",
-    srcs = ["graphs.py"],
-    deps = [":batching"],
-)
-
-py_library(
     name = "greedy",
     srcs = ["greedy.py"],
     deps = [
-        ":graphs",
         ":model",
     ],
 )
@@ -320,7 +313,6 @@ py_library(
         ":batching",
         ":device",
         ":environment",
-        ":graphs",
         ":kernels",
         ":model",
         ":plan",

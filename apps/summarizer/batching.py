@@ -48,26 +48,15 @@ _permutation = functools.lru_cache(maxsize=1)(permutation)
 
 @dataclasses.dataclass(frozen=True)
 class Buckets:
-    """Few shapes, for compiled or recorded passes."""
+    """Few shapes, for compiled code: inputs are a power of two wide, or as the longest."""
 
     rows: int
     longest_input: int
     longest_labels: int
-    # Each shape then takes a compilation, so the widths are 64, 128, 256 and not 64, 96, 128.
-    coarse: bool = False
 
-    def _width(self, length: int, longest: int) -> int:
-        width = max(1 << (length - 1).bit_length(), _SMALLEST_BUCKET)
-        if not self.coarse and length <= width * 3 // 4:
-            width = width * 3 // 4
-        return min(width, longest)
-
-    def shape(self, input_width: int, label_width: int) -> tuple[int, int, int]:
-        return (
-            self.rows,
-            self._width(input_width, self.longest_input),
-            self._width(label_width, self.longest_labels),
-        )
+    def shape(self, input_width: int) -> tuple[int, int, int]:
+        width = max(1 << (input_width - 1).bit_length(), _SMALLEST_BUCKET)
+        return self.rows, min(width, self.longest_input), self.longest_labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +92,7 @@ class Layout:
         count, width, label_width = len(rows) or 1, longest("input_ids"), longest("labels")
         width = self._width(width)
         if self.buckets:
-            count, width, label_width = self.buckets.shape(longest("input_ids"), label_width)
+            count, width, label_width = self.buckets.shape(longest("input_ids"))
         inputs = np.full((count, width), self.pad_id, np.int64)
         labels = np.full((count, label_width), IGNORED, np.int64)
         mask = np.zeros_like(inputs)

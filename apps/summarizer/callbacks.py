@@ -100,7 +100,6 @@ class KeepRun(transformers.TrainerCallback):
     def _evaluate_if_due(self, step: int) -> None:
         is_due = self._evaluate and self._run.is_evaluation_due(step)
         if self._evaluate and is_due:
-            self._trainer.release_memory()
             evaluation = self._evaluate(self._trainer.model, self._is_stopping)
             if evaluation:
                 self._run.record_evaluation(step, evaluation)

@@ -35,8 +35,8 @@ def summarize(
         masks.append(functional.pad(mask, (0, missing)))
     encoded, mask = torch.cat(states), torch.cat(masks)
     del states
-    if greedy.fits(model) and not device.sharded:
-        written = greedy.search(model, encoded, mask, None if device.is_cpu else greedy.on_gpu())
+    if greedy.fits(model) and device.is_cpu and not device.sharded:
+        written = greedy.search(model, encoded, mask)
     else:
         written = model.generate(
             # Some settings, such as encoder_no_repeat_ngram_size, read the document's ids.

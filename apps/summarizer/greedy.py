@@ -1,19 +1,10 @@
-"""The plain greedy search, with the ids of transformers' `generate` and less around each token.
-
-On a GPU a token is one replay of a CUDA graph. On a CPU, finished rows leave the batch.
-"""
-
-import functools
-from collections.abc import Callable
+"""The plain greedy search. It writes what `generate` does, but finished rows leave the batch."""
 
 import torch
 import transformers
 from transformers.modeling_outputs import BaseModelOutput
 
-from apps.summarizer import graphs
 from apps.summarizer import model as models
-
-Record = Callable[[Callable[[], None]], Callable[[], None]]
 
 _NEEDED = ("decoder_start_token_id", "eos_token_id", "pad_token_id", "max_new_tokens")
 _WITHOUT_EFFECT = ("bos_token_id", "use_cache", "transformers_version", "_from_model_config")
@@ -36,67 +27,29 @@ def fits(model: models.Model) -> bool:
     )
 
 
-class _Rows:
-    """Those still in the batch. `advance` changes its tensors in place, so it can be recorded."""
-
-    def __init__(
-        self, model: models.Model, memory: torch.Tensor, mask: torch.Tensor, fixed_shapes: bool
-    ) -> None:
-        self._model, self._memory, self._mask = model, memory, mask
-        self._rules = rules = model.generation_config
-        own = (
-            transformers.StaticCache(model.config, rules.max_new_tokens)
-            if fixed_shapes
-            else transformers.DynamicCache()
-        )
-        self._cache = transformers.EncoderDecoderCache(own, transformers.DynamicCache())
-        self.places = torch.arange(len(memory), device=memory.device)
-        self.newest = torch.full_like(self.places, rules.decoder_start_token_id)
-        self.finished = torch.zeros_like(self.places, dtype=torch.bool)
-
-    def advance(self) -> None:
-        logits = self._model(
-            encoder_outputs=BaseModelOutput(last_hidden_state=self._memory),
-            attention_mask=self._mask,
-            decoder_input_ids=self.newest[:, None],
-            cache=self._cache,
+def search(model: models.Model, memory: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """A row of ids for each encoded document: the start token, the summary, then padding."""
+    rules = model.generation_config
+    cache = transformers.EncoderDecoderCache(*(transformers.DynamicCache() for _ in range(2)))
+    written = torch.full((len(memory), rules.max_new_tokens + 1), rules.pad_token_id)
+    written[:, 0] = rules.decoder_start_token_id
+    rows, is_open = torch.arange(len(memory)), torch.ones(len(memory), dtype=torch.bool)
+    for position in range(1, rules.max_new_tokens + 1):
+        logits = model(
+            encoder_outputs=BaseModelOutput(last_hidden_state=memory),
+            attention_mask=mask,
+            decoder_input_ids=written[rows, position - 1, None],
+            cache=cache,
             use_cache=True,
         ).logits
         best = logits[:, 0].argmax(-1)
-        self.newest.copy_(best.masked_fill(self.finished, self._rules.pad_token_id))
-        self.finished |= self.newest == self._rules.eos_token_id
-
-    def drop_finished(self) -> None:
-        kept = torch.nonzero(~self.finished)[:, 0]
-        self._cache.batch_select_indices(kept)
-        self._memory, self._mask = self._memory[kept], self._mask[kept]
-        self.places, self.newest = self.places[kept], self.newest[kept]
-        self.finished = self.finished[kept]
-
-
-@functools.cache
-def on_gpu() -> Record:
-    return graphs.Recorder().record
-
-
-def search(
-    model: models.Model, memory: torch.Tensor, mask: torch.Tensor, record: Record | None
-) -> torch.Tensor:
-    """A row of ids for each encoded document: the start token, the summary, then padding."""
-    rules, rows = model.generation_config, _Rows(model, memory, mask, record is not None)
-    written = rows.newest.new_full((len(memory), rules.max_new_tokens + 1), rules.pad_token_id)
-    written[:, 0] = rows.newest
-    advance: Callable[[], None] = rows.advance
-    for position in range(1, rules.max_new_tokens + 1):
-        # The first token has filled the caches, and all later ones are alike.
-        if record and position == 2:
-            advance = record(rows.advance)
-        advance()
-        written[rows.places, position] = rows.newest
-        finished = int(rows.finished.sum())
-        if finished == len(rows.places):
+        written[rows[is_open], position] = best[is_open]
+        is_open &= best != rules.eos_token_id
+        if not is_open.any():
             break
-        # Dropping copies the caches, which a few rows are not worth.
-        if not record and 4 * finished >= len(rows.places):
-            rows.drop_finished()
+        # Dropping finished rows copies all the others, so it waits until it pays.
+        if is_open.float().mean() <= 0.75:
+            kept = is_open.nonzero()[:, 0]
+            cache.batch_select_indices(kept)
+            memory, mask, rows, is_open = memory[kept], mask[kept], rows[kept], is_open[kept]
     return written[:, : position + 1]

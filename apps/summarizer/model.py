@@ -60,12 +60,8 @@ def build(sizes: Scratch, vocabulary_size: int, seed: int) -> Model:
 
 
 def is_plain(model: Model) -> bool:
-    """Of a family whose attention `kernels.attention` computes, and whose calls can be recorded."""
+    """Of a family that `kernels.attention` and `greedy.search` are tested with."""
     return model.config.model_type in ("t5", "bart")
-
-
-def drops_layers(model: Model) -> bool:
-    return any(getattr(model.config, f"{stack}_layerdrop", 0) for stack in ("encoder", "decoder"))
 
 
 def use_cpu_attention(model: Model) -> None:

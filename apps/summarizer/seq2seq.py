@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from apps.summarizer import batching, environment, graphs, kernels
+from apps.summarizer import batching, environment, kernels
 from apps.summarizer import model as models
 from apps.summarizer.batching import MicroBatch
 from apps.summarizer.device import Device
@@ -100,18 +100,13 @@ def should_compile(choice: str, device: Device, passes_left: int) -> bool:
     return choice == "always" or (choice == "auto" and gains)
 
 
-def should_record(choice: str, device: Device, model: models.Model, processes: int) -> bool:
-    """A CUDA graph would repeat one choice of dropped layers, and leave out the ranks' exchange."""
-    alone = processes == 1 and not device.sharded
-    repeats = models.is_plain(model) and not models.drops_layers(model)
-    return choice != "never" and not device.is_cpu and alone and repeats
-
-
 class Trainer(transformers.Seq2SeqTrainer):
     def __init__(self, model: models.Model, args: Any, plan: Plan, device: Device, done: int):
         """`done` updates are already in `model`."""
         assert plan.train
-        if models.drops_layers(model):
+        if getattr(model.config, "encoder_layerdrop", 0) or getattr(
+            model.config, "decoder_layerdrop", 0
+        ):
             args.ddp_find_unused_parameters = True
         super().__init__(model=model, args=args)
         self.remove_callback(transformers.PrinterCallback)
@@ -132,21 +127,14 @@ class Trainer(transformers.Seq2SeqTrainer):
         self._compiled = should_compile(training.compile, device, passes_left)
         if self._compiled:
             log.info("Compiling the step, once for each shape. The result is cached.")
-            self._loss = torch.compile(models.summed_loss, dynamic=False)
+            buckets = batching.Buckets(training.batch_size, *longest)
+            self._layout = batching.Layout(pad_id, longest[0], buckets=buckets)
+            # A CUDA graph overwrites its gradients, so it cannot add them up over passes or ranks.
+            graphs = not device.is_cpu and count * args.world_size == 1
+            mode = "reduce-overhead" if graphs else "default"
+            self._loss = torch.compile(models.summed_loss, mode=mode, dynamic=False)
         elif device.is_cpu:
             models.use_cpu_attention(model)
-        self._recorded: graphs.Passes | None = None
-        if should_record(training.compile, device, model, args.world_size):
-            self._recorded = graphs.Passes(self._whole_pass, model.parameters(), self._compiled)
-        if self._compiled or self._recorded:
-            rows = training.batch_size
-            buckets = batching.Buckets(rows, longest[0], longest[1], coarse=self._compiled)
-            self._layout = batching.Layout(pad_id, longest[0], buckets=buckets)
-
-    def release_memory(self) -> None:
-        """For an evaluation, which cannot use what the recorded passes hold."""
-        if self._recorded:
-            self._recorded.release()
 
     def learning_rate(self, done: int) -> float:
         return self.plan.config.training.learning_rate_after(done, self.args.max_steps)
@@ -185,8 +173,8 @@ class Trainer(transformers.Seq2SeqTrainer):
         torch.default_generator.manual_seed(seed)
         if not self.device.is_cpu:
             torch.cuda.manual_seed(seed)
-        if self._recorded:
-            self._recorded.start_update()
+        if self._compiled:
+            torch.compiler.cudagraph_mark_step_begin()
         self.update_loss = torch.zeros((), device=self.device.place)
 
     def training_step(
@@ -208,23 +196,11 @@ class Trainer(transformers.Seq2SeqTrainer):
         return self.update_loss.to(self.args.device)
 
     def _add_gradient(self, model: models.Model, part: batching.Tensors, labels: int) -> None:
-        more = {"divisor": torch.tensor(float(labels)), **models.decoder_inputs(self.model, part)}
-        inputs = self.device.put(part | more)
-        share = self._recorded(**inputs) if self._recorded else self._pass(model, **inputs)
-        self.update_loss = self.update_loss + share
-
-    def _whole_pass(self, **inputs: torch.Tensor) -> torch.Tensor:
-        """A graph must hold the casts too, since the weights change between its replays."""
-        with contextlib.ExitStack() as stack:
-            if not self._compiled:
-                stack.enter_context(kernels.cast_once(self.model, self.device.dtype))
-            return self._pass(self.model, **inputs)
-
-    def _pass(self, model: models.Model, divisor: torch.Tensor, **part: Any) -> torch.Tensor:
+        part = self.device.put(part | models.decoder_inputs(self.model, part))
         cheap = self.device.is_cpu and not self._compiled
         with kernels.CheapDropout() if cheap else contextlib.nullcontext():
-            share = self._loss(model, **part) / divisor
+            share = self._loss(model, **part) / labels
+        self.update_loss = self.update_loss + share.detach()
         # Ranks average their gradients, and the shares must add up.
         options = {"scale_wrt_gas": False} if self.device.sharded else {}
         self.accelerator.backward(share * self.args.world_size, **options)
-        return share.detach()

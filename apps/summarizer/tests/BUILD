@@ -53,7 +53,9 @@ py_test(
     deps = [
         ":samples",
         "//apps/summarizer:batching",
+        "//apps/summarizer:device",
         "//apps/summarizer:plan",
+        "//apps/summarizer:saving",
         "//shared:errors",
         "//shared/storage:files",
         "//tests/gcs",
@@ -101,7 +103,6 @@ py_test(
     ],
     deps = [
         ":samples",
-        "//apps/summarizer:greedy",
         "//shared/run:folder",
     ],
 )

@@ -6,7 +6,6 @@ import shutil
 import pytest
 import torch
 
-from apps.summarizer import greedy
 from apps.summarizer.tests import samples
 from shared.run.folder import RunFolder
 
@@ -45,16 +44,6 @@ def in_a_process(**typed):
     samples.command("trainer", *(f"--{name}={value}" for name, value in typed.items())).succeeds()
 
 
-@pytest.mark.parametrize("family", samples.FAMILIES)
-def test_recorded_passes_give_the_plain_losses_and_scores(family, run, tmp_path):
-    run |= {"init_checkpoint": samples.save_model(tmp_path / "start", family)}
-    for choice in ("never", "auto"):
-        samples.train(**run, precision="float32", compile=choice, model_dir=str(tmp_path / choice))
-    assert losses(tmp_path / "auto") == pytest.approx(losses(tmp_path / "never"), rel=1e-3)
-    plain, recorded = (samples.metrics(tmp_path / choice) for choice in ("never", "auto"))
-    assert recorded["eval_loss"] == pytest.approx(plain["eval_loss"], rel=1e-3)
-
-
 def test_a_resumed_run_has_the_same_dropout(run, tmp_path):
     run |= {"preset": "demo", "precision": "float32", "warmup_steps": 0}
     samples.train(**run, model_dir=str(tmp_path / "whole"))
@@ -66,15 +55,6 @@ def test_a_resumed_run_has_the_same_dropout(run, tmp_path):
     assert losses(tmp_path / "resumed") == pytest.approx(losses(tmp_path / "whole"), rel=1e-4)
 
 
-@pytest.mark.parametrize("family", samples.FAMILIES)
-def test_the_recorded_search_writes_what_generate_does(family):
-    model, inputs, expected = samples.uneven_summaries(family, "cuda")
-    with torch.no_grad():
-        memory = model.get_encoder()(**inputs)[0]
-        written = greedy.search(model, memory, inputs["attention_mask"], greedy.on_gpu())
-    assert written.tolist() == expected
-
-
 @pytest.mark.parametrize(
     "other",
     [
@@ -83,12 +63,18 @@ def test_the_recorded_search_writes_what_generate_does(family):
         {"precision": "bfloat16", "deepspeed": "zero2"},
         {"precision": "bfloat16", "deepspeed": "zero3"},
         {"precision": "bfloat16", "compile": "always", "max_input_length": 64},
+        {
+            "precision": "bfloat16",
+            "compile": "always",
+            "max_input_length": 64,
+            "gradient_accumulation_steps": 1,
+        },
     ],
     ids=lambda other: "-".join(map(str, other.values())),
 )
 def test_other_ways_to_train_stay_near_float32(other, run, tmp_path):
     run |= {"init_checkpoint": samples.save_model(tmp_path / "start")}
-    run |= {"max_input_length": other.get("max_input_length", 256)}
+    run |= {name: other[name] for name in other.keys() - {"precision", "deepspeed", "compile"}}
     samples.train(**run, precision="float32", compile="never", model_dir=str(tmp_path / "plain"))
     in_a_process(**run | other, model_dir=tmp_path / "other")
     assert losses(tmp_path / "other") == pytest.approx(losses(tmp_path / "plain"), rel=0.02)

@@ -76,20 +76,19 @@ def test_parts_and_kernels_give_the_plain_gradient_and_summaries(family):
 
 
 @pytest.mark.parametrize("family", samples.FAMILIES)
-@pytest.mark.parametrize("record", [None, lambda call: call], ids=["dropping", "fixed"])
-def test_the_greedy_search_writes_what_generate_does(family, record):
-    model, inputs, expected = samples.uneven_summaries(family, "cpu")
+def test_the_greedy_search_writes_what_generate_does(family):
+    model, inputs, expected = samples.uneven_summaries(family)
     assert greedy.fits(model)
     with torch.no_grad():
         memory = model.get_encoder()(**inputs)[0]
-        assert greedy.search(model, memory, inputs["attention_mask"], record).tolist() == expected
+        assert greedy.search(model, memory, inputs["attention_mask"]).tolist() == expected
 
 
 @pytest.mark.parametrize(
     "setting", [{"num_beams": 2}, {"no_repeat_ngram_size": 2}, {"eos_token_id": [1, 2]}]
 )
 def test_other_searches_are_left_to_generate(setting):
-    model, _, _ = samples.uneven_summaries("t5", "cpu")
+    model, _, _ = samples.uneven_summaries("t5")
     model.generation_config.update(**setting)
     assert not greedy.fits(model)
 
@@ -106,13 +105,6 @@ def test_a_copy_saves_what_the_model_would_have(family, tmp_path):
         {f.name: f.read_bytes() for f in (tmp_path / n).iterdir()} for n in ("own", "copied")
     )
     assert own == theirs
-
-
-@given(strategies.integers(1, 1000), strategies.integers(1, 200))
-def test_a_bucket_holds_its_rows_with_little_to_spare(inputs, labels):
-    _, *widths = batching.Buckets(4, 1000, 200).shape(inputs, labels)
-    for length, width, longest in zip((inputs, labels), widths, (1000, 200), strict=True):
-        assert length <= width <= min(max(1.5 * length, 48), longest)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

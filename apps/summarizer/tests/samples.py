@@ -55,13 +55,13 @@ def save_model(folder, family="t5", texts=None):
     return str(folder)
 
 
-def uneven_summaries(family, place):
+def uneven_summaries(family):
     """A model that copies its input, padded documents, and the ids that `generate` gives them."""
     torch.manual_seed(0)
-    model = transformers.AutoModelForSeq2SeqLM.from_config(config(family, 12)).to(place)
-    lengths = torch.arange(32, device=place)[:, None] % 8 + 1
-    mask = torch.arange(8, device=place) < lengths
-    ids = torch.randint(2, 12, mask.shape).to(place) * mask
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config(family, 12))
+    lengths = torch.arange(32)[:, None] % 8 + 1
+    mask = torch.arange(8) < lengths
+    ids = torch.randint(2, 12, mask.shape) * mask
     labels = ids.masked_fill(~mask, -100).scatter(1, lengths - 1, 1)
     inputs = {"input_ids": ids, "attention_mask": mask.long()}
     optimizer = torch.optim.Adam(model.parameters(), 0.02)
