@@ -40,7 +40,6 @@ def losses(folder):
 
 
 def in_a_process(**typed):
-    """transformers and DeepSpeed take one precision in a process's life."""
     samples.command("trainer", *(f"--{name}={value}" for name, value in typed.items())).succeeds()
 
 

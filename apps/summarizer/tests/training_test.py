@@ -184,7 +184,9 @@ def test_a_gpus_late_writing_holds_the_state_of_its_step(data, tmp_path, monkeyp
         return write(trainer, group, folder)
 
     monkeypatch.setattr(saving, "write", also_as_on_a_gpu)
-    samples.train(**data, preset="demo", mode="train", train_steps=4, checkpoint_interval=2)
+    # In a GPU's default precision, for which accelerate wraps the model's forward.
+    run = {"mode": "train", "precision": "bfloat16", "train_steps": 4, "checkpoint_interval": 2}
+    samples.train(**data, **run, preset="demo")
     late[0]()
     written = files.find(str(tmp_path / "2"))
     assert {"model.safetensors", "training_state/optimizer.safetensors"} <= written.keys()
