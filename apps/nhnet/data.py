@@ -9,7 +9,7 @@ from typing import Any
 from apps.nhnet import stories, vocabulary
 from apps.nhnet.config import Config, Text
 from apps.nhnet.stories import Story
-from apps.nhnet.vocabulary import Tokenizer, Vocabulary
+from apps.nhnet.vocabulary import Vocabulary
 from shared.data import prepared
 from shared.data.dataset import RecordDataset
 from shared.data.rows import RowCheck, report_left_out
@@ -47,7 +47,7 @@ def tokenized(source: Source, text: Text, words: Vocabulary, skip_bad_rows: bool
 
     def build(folder: Path) -> dict[str, Any]:
         check = RowCheck(skip_bad_rows)
-        encoder = stories.Encoder(Tokenizer(words, text.do_lower_case, text.tokenization), text)
+        encoder = stories.Encoder.of(words, text)
 
         def records() -> Iterator[bytes]:
             for story in progress.counted(stories.read_raw(source.files, check), "tokenized"):

@@ -15,7 +15,7 @@ from absl import flags
 
 from apps.nhnet import config, crawl, data, plan, stories, vocabulary
 from apps.nhnet.config import Text
-from apps.nhnet.vocabulary import Tokenizer, Vocabulary
+from apps.nhnet.vocabulary import Vocabulary
 from shared import cli, settings
 from shared.data import prepared
 from shared.data.sources import Source
@@ -83,7 +83,7 @@ def _crawl(typed: Values) -> None:
         articles = crawl.Crawl(files.resolve(FLAGS.crawled_articles), with_titles)
         (folder / vocabulary.FILE).write_bytes(words.content)
         for split, listing in listings.items():
-            encoder = stories.Encoder(Tokenizer(words, text.do_lower_case, text.tokenization), text)
+            encoder = stories.Encoder.of(words, text)
             shards = [_shard(folder, split, number, count) for number in range(count)]
             crawl.write_split(articles, listing, encoder, text, shards, skip)
             stories.report_cuts(split, encoder.counts, text)

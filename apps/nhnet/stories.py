@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from apps.nhnet.config import Model, Text
-from apps.nhnet.vocabulary import END, PAD, START, UNKNOWN, Tokenizer
+from apps.nhnet.vocabulary import END, PAD, START, UNKNOWN, Tokenizer, Vocabulary
 from shared.data import text as text_files
 from shared.data import tfrecord
 from shared.data.rows import BadRow, LeftOut, RowCheck
@@ -69,6 +69,10 @@ class Encoder:
         self._tokenizer, self._text = tokenizer, text
         self._ids = tokenizer.vocabulary.ids
         self.counts: collections.Counter[str] = collections.Counter()
+
+    @classmethod
+    def of(cls, words: Vocabulary, text: Text) -> Encoder:
+        return cls(Tokenizer(words, text.do_lower_case, text.tokenization), text)
 
     def _passage(self, kind: str, length: int, *texts: str) -> Passage:
         parts = [list(self._tokenizer(text)) for text in texts]

@@ -46,13 +46,17 @@ class Device:
         return self.place.type == "cpu"
 
     @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    @property
     def part_tokens(self) -> int | None:
         """A GPU loses more to extra launches than it gains from less padding."""
         return batching.CPU_PART_TOKENS if self.is_cpu and not self.sharded else None
 
     def __str__(self) -> str:
         name = "the CPU" if self.is_cpu else torch.cuda.get_device_name(self.place)
-        return f"{name} in {str(self.dtype).removeprefix('torch.')}"
+        return f"{name} in {self.precision}"
 
     def put(self, tensors: Mapping[str, torch.Tensor]) -> batching.Tensors:
         if self.is_cpu:

@@ -9,7 +9,7 @@ from apps.t5.config import Decoding
 from apps.t5.inference import Context, Reader
 from apps.t5.vocabulary import EOS_ID, PAD_ID
 
-# Prompt tokens to answer at once, padding included.
+# Prompt tokens to answer at once, padding included. Their keys and values set the peak memory.
 GROUP_TOKENS = 12288
 # Mesh TensorFlow's length penalty.
 _ALPHA = 0.6

@@ -29,6 +29,7 @@ class Context(NamedTuple):
     replies: Cache
 
     def rows(self, chosen: np.ndarray | list[int]) -> "Context":
+        # A gather would hold the prompts' keys and values twice.
         if np.array_equal(chosen, np.arange(len(self.padding))):
             return self
         return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), self)

@@ -13,7 +13,8 @@ class Background:
         self._work: futures.Future[None] | None = None
 
     def start(self, work: Callable[[], None]) -> None:
-        self.wait()
+        """Call `wait` first."""
+        assert self._work is None
         self._work = self._thread.submit(work)
 
     def wait(self) -> None:

@@ -48,8 +48,7 @@ def _articles(source: Source, chosen: Config, words: Vocabulary, count: int) -> 
     """Of the first stories, as text: only those that fill a slot, so both sides read the same."""
     if not source.is_raw:
         raise UserError("--workload=predict starts from text, but --train_data holds records.")
-    text = chosen.text
-    encoder = stories.Encoder(Tokenizer(words, text.do_lower_case, text.tokenization), text)
+    encoder = stories.Encoder.of(words, chosen.text)
     kept = (
         [story.articles[index] for index in encoder.articles(story.articles)]
         for story in stories.read_raw(source.files, RowCheck(False))

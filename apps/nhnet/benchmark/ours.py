@@ -98,7 +98,7 @@ def _preprocess(work: Work, config: Config) -> Round:
 
     def write(folder: Path) -> int:
         words = Vocabulary.load(str(work.folder))
-        encoder = stories.Encoder(Tokenizer(words, text.do_lower_case, text.tokenization), text)
+        encoder = stories.Encoder.of(words, text)
         articles = crawl.Crawl(str(work.folder / "crawl"), with_titles=False)
         shards = [folder / str(number) for number in range(_SHARDS)]
         crawl.write_split(articles, listing, encoder, text, shards, False)

@@ -13,6 +13,7 @@ py_binary(
     main = "compare.py",
     deps = [
         "//apps/summarizer:config",
+        "//apps/summarizer:device",
         "//apps/summarizer:environment",
         "//apps/summarizer:pretrained",
         "//apps/summarizer:sources",

@@ -66,8 +66,11 @@ def main() -> None:
 
     environment.quieten()
     environment.use_locked_compiler()
+    from apps.summarizer.device import Device
+
     values = _DEFAULTS | settings.typed_flags()
     run, text = settings.build(RunOptions, values), settings.build(config.Text, values)
+    precision = Device.choose(run.precision).precision
     size, job = settings.build(config.Training, values).batch_size, settings.build(WholeJob, values)
     turns = settings.build(rounds.RoundOptions, values).with_update(size)
     source = Source.of(run.train_data, "train_data", "train")
@@ -93,7 +96,7 @@ def main() -> None:
             "eval_data": str(validation),
             "prefix": "summarize: ",
             "batch_size": size,
-            "precision": run.precision,
+            "precision": precision,
             "seed": config.RUN_DEFAULTS["seed"],
             "train_steps": run.train_steps,
             "eval_interval": 0,
@@ -102,14 +105,14 @@ def main() -> None:
             "max_target_length": text.max_target_length,
         }
         inputs = rounds.inputs(files.expand(str(train), "train_data"))
-        work = {**inputs, "flags": flags, "all_steps": turns.all_steps}
+        work = {**inputs, "flags": flags, "precision": precision, "all_steps": turns.all_steps}
         results = rounds.compare(config.APP, turns, Path(scratch), work)
         more = {}
         if turns.trains and job.job_steps and "peer" in results:
             peers = [name for name in ("peer", "tuned") if name in results]
             more = _time_jobs(Path(scratch), job.job_steps, peers)
     unit = "tokens" if turns.trains else "documents"
-    rounds.print_summary(results, turns, unit, precision=run.precision, **more)
+    rounds.print_summary(results, turns, unit, precision=precision, **more)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ Tuned gets what an expert can reach with the library's own arguments. It sorts r
 trains in four parts on a CPU, or compiled into CUDA graphs of few shapes on a GPU.
 """
 
-import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,10 +38,8 @@ class _InOrder(transformers.Seq2SeqTrainer):
 
 class _Peer:
     def __init__(self, work: Work) -> None:
-        self._flags = work["flags"]
-        self._device = Device.choose(self._flags["precision"])
-        precision = str(self._device.dtype).removeprefix("torch.")
-        self._work = dataclasses.replace(work, values={**work.values, "precision": precision})
+        self._work, self._flags = work, work["flags"]
+        self._device = Device.choose(work["precision"])
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(self._flags["init_checkpoint"])
 
     def _tokenize(self, batch: Any) -> Any:
