@@ -106,7 +106,10 @@ lock_test()
 py_library(
     name = "activations",
     srcs = ["activations.py"],
-    deps = ["//shared/tf:layers"],
+    deps = [
+        "//shared/tf:fusion",
+        "//shared/tf:layers",
+    ],
 )
 
 py_library(
@@ -268,6 +271,7 @@ py_library(
         "//shared/data:packing",
         "//shared/tf:attention",
         "//shared/tf:layers",
+        "//shared/tf:products",
         "//shared/tf:weights",
     ],
 )

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from shared.tf import layers
+from shared.tf import fusion, layers
 
 
+@fusion.element_wise
 @tf.custom_gradient
 def gelu(x: tf.Tensor) -> tuple[tf.Tensor, layers.Gradient]:
     """The erf form, in fewer passes over `x` than the automatic gradient takes."""

@@ -13,7 +13,7 @@ from apps.deberta import activations, parameters, relative
 from apps.deberta.batching import Tokens
 from apps.deberta.config import DEBERTA, DISCRIMINATOR, GENERATOR, Config
 from shared.data.packing import round_up
-from shared.tf import attention, layers
+from shared.tf import attention, layers, products
 from shared.tf.layers import Dropout
 from shared.tf.weights import Weights
 
@@ -112,7 +112,7 @@ class Network:
                 )
                 for leaf in ("kernel", "bias")
             )
-            return layers.add_bias(tf.matmul(x, kernel), offset)
+            return products.times(x, kernel, offset)
 
         qkv = project(x, ["key", "value"])
         queries, keys, values = attention.to_heads(qkv, tokens.rows, heads, 3, heads_first=True)

@@ -196,6 +196,7 @@ py_library(
         "//shared/tf:attention",
         "//shared/tf:layers",
         "//shared/tf:logits",
+        "//shared/tf:products",
         "//shared/tf:weights",
     ],
 )
@@ -274,6 +275,7 @@ py_library(
         ":vocabulary",
         "//shared/data:packing",
         "//shared/tf:attention",
+        "//shared/tf:products",
         "//shared/tf:step",
         "//shared/tf:weights",
     ],

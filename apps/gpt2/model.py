@@ -10,7 +10,7 @@ import tensorflow as tf
 from apps.gpt2.batching import Batch, Tokens
 from apps.gpt2.config import Model
 from shared.data.packing import Rows
-from shared.tf import attention, layers, logits
+from shared.tf import attention, layers, logits, products
 from shared.tf.layers import Dropout
 from shared.tf.weights import Weights
 
@@ -39,7 +39,7 @@ class Network:
         return logits.summed_loss(self.read(batch.tokens), table, batch.labels, trains=trains)[0]
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(x, self._weights["words"], transpose_b=True)
+        return products.times(x, self._weights["words"], transposed=True)
 
     def decode(self, ids: tf.Tensor, positions: tf.Tensor, attend: SelfAttention) -> tf.Tensor:
         # The residual stream stays in float32: the norms compute in it anyway.

@@ -16,7 +16,7 @@ from apps.gpt2.config import Model, Sampling
 from apps.gpt2.model import Network
 from apps.gpt2.vocabulary import Vocabulary
 from shared.data import packing
-from shared.tf import attention
+from shared.tf import attention, products
 from shared.tf.step import compile_for_batches
 from shared.tf.weights import Variables, Weights
 
@@ -26,8 +26,6 @@ Cache = list[tf.Tensor]
 # The cache grows by this many tokens at a time. In between it is written in place, so it is
 # seldom copied, and attention reads few empty slots.
 _STAGE = 32
-# A graph must stay well below the 2 GB of a protocol buffer.
-_MOST_CONSTANT_BYTES = 800_000_000
 
 
 def fill_cache(network: Network, prompts: Tokens) -> Cache:
@@ -46,17 +44,20 @@ def fill_cache(network: Network, prompts: Tokens) -> Cache:
 def next_logits(
     network: Network, ids: tf.Tensor, positions: tf.Tensor, cache: Cache
 ) -> tuple[tf.Tensor, Cache]:
-    """[B, V] after one more token of each prompt, and the cache with that token."""
+    """[B, V] after one more token of each prompt, and `cache`, which now holds that token too."""
     cache, (_, heads, _, depth) = list(cache), cache[0].shape
-    row, head = tf.meshgrid(tf.range(tf.size(ids)), tf.range(heads), indexing="ij")
-    slot = tf.stack([row, head, tf.gather(positions, row)], axis=-1)
-    is_seen = tf.range(tf.shape(cache[0])[2]) <= positions[:, None, None, None]
+    count, slots = tf.size(ids), tf.shape(cache[0])[2]
+    written = tf.range(count * heads) * slots + tf.repeat(positions, heads)
+    is_seen = tf.range(slots) <= positions[:, None, None, None]
     bias = attention.mask_bias(is_seen, network.dtype)
 
     def attend(index: int, qkv: tf.Tensor) -> tf.Tensor:
         query, *new = tf.unstack(tf.reshape(qkv, [-1, 3, heads, depth]), axis=1)
         for place, entry in enumerate(new, 2 * index):
-            cache[place] = tf.tensor_scatter_nd_update(cache[place], slot, entry)
+            old, entry = (tf.reshape(part, [-1, depth]) for part in (cache[place], entry))
+            # A scatter would copy the whole cache for each token.
+            updated = tf.raw_ops.InplaceUpdate(x=old, i=written, v=entry)
+            cache[place] = tf.reshape(updated, [count, heads, slots, depth])
         scores = attention.scores(tf.expand_dims(query, 2), cache[2 * index])
         mixed = tf.matmul(tf.nn.softmax(scores + bias), cache[2 * index + 1])
         return tf.reshape(mixed, [-1, heads * depth])
@@ -82,11 +83,12 @@ def choose(logits: tf.Tensor, draws: tf.Tensor, sampling: Sampling) -> tf.Tensor
     return index if ids is None else tf.gather(ids, index, batch_dims=1)
 
 
-def _constant(value: tf.Tensor) -> tf.Tensor:
-    """tf.constant would capture the tensor, or convert bfloat16 one element at a time."""
-    with tf.init_scope():
-        proto = tf.make_tensor_proto(0).FromString(tf.io.serialize_tensor(value).numpy())
-    return tf.raw_ops.Const(value=proto, dtype=value.dtype)
+def frozen_variables(arrays: dict[str, np.ndarray], dtype: tf.DType) -> Variables:
+    """Empties `arrays`. Only the compute type is kept of the matrices."""
+    return {
+        name: tf.Variable(tf.cast(arrays.pop(name), dtype if "kernel" in name else tf.float32))
+        for name in list(arrays)
+    }
 
 
 class Sampler:
@@ -105,7 +107,6 @@ class Sampler:
         self._variables, self._dtype = variables, dtype
         self._cast = {name: tf.cast(v, dtype) for name, v in variables.items()} if frozen else {}
         self._seed = secrets.randbits(64) if sampling.seed is None else sampling.seed
-        self._no_bias = tf.zeros(model.vocab_size, dtype)
         self._fill = compile_for_batches(
             lambda prompts: fill_cache(Network(model, self._weights()), prompts)
         )
@@ -122,16 +123,6 @@ class Sampler:
             return Weights(self._variables, self._cast)
         return Weights.of(self._variables, self._dtype)
 
-    def _with_constant_matrices(self, weights: Weights) -> Weights:
-        """oneDNN rearranges a bfloat16 matrix each time, unless it is a constant with a bias."""
-        matrices = {n: v for n, v in self._cast.items() if n == "words" or n.endswith("/kernel")}
-        size = sum(value.shape.num_elements() for value in matrices.values()) * self._dtype.size
-        gains = self._dtype == tf.bfloat16 and 0 < size < _MOST_CONSTANT_BYTES
-        if not gains or "CPU" not in matrices["words"].device:
-            return weights
-        constants = {name: _constant(value) for name, value in matrices.items()}
-        return Weights(self._variables, self._cast | constants)
-
     def _run_stage(
         self, ids: tf.Tensor, positions: tf.Tensor, left: tf.Tensor, draws: tf.Tensor, cache: Cache
     ) -> tuple[tf.Tensor, tf.Tensor, Cache]:
@@ -142,11 +133,10 @@ class Sampler:
         cache = [tf.pad(part, [[0, 0], [0, 0], [0, room], [0, 0]]) for part in cache]
 
         def advance(step: Any, ids: Any, left: Any, written: Any, cache: Cache) -> tuple[Any, ...]:
-            network = Network(self._model, self._with_constant_matrices(weights))
-            logits, cache = next_logits(
-                network, ids, tf.minimum(positions + step, slots - 1), cache
-            )
-            logits = tf.cast(tf.nn.bias_add(logits, self._no_bias), tf.float32)
+            newest = tf.minimum(positions + step, slots - 1)
+            with products.frozen(bool(self._cast)):
+                logits, cache = next_logits(Network(self._model, weights), ids, newest, cache)
+            logits = tf.cast(logits, tf.float32)
             ids = tf.ensure_shape(choose(logits, draws[step], self._sampling), [None])
             written = tf.tensor_scatter_nd_update(written, [[step]], [tf.where(left > 0, ids, -1)])
             left = tf.ensure_shape(tf.where(ids == self._end_id, 0, left - 1), [None])

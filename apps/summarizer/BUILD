@@ -142,6 +142,7 @@ py_library(
     deps = [
         ":batching",
         ":kernels",
+        ":model",
         "//shared:devices",
         "//shared:errors",
         "//shared:log",

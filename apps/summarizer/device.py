@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import torch
 
 from apps.summarizer import batching, kernels
+from apps.summarizer import model as models
 from shared import devices
 from shared.errors import UserError
 from shared.log import log
@@ -68,9 +69,11 @@ class Device:
         model.eval()
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.no_grad())
-            if self.dtype != torch.float32 and not self.sharded:
-                stack.enter_context(torch.autocast(self.place.type, self.dtype))
-                stack.enter_context(kernels.cast_once(model, self.dtype))
-            elif self.is_cpu and not self.sharded:
-                stack.enter_context(kernels.onednn_products(model))
+            if not self.sharded:
+                is_narrow = self.dtype != torch.float32
+                stack.enter_context(torch.autocast(self.place.type, self.dtype, is_narrow))
+                is_native = not is_narrow or devices.cpu_has_bfloat16()
+                is_fast = self.is_cpu and is_native and models.is_plain(model)
+                products = kernels.onednn_products if is_fast else kernels.cast_once
+                stack.enter_context(products(model, self.dtype))
             yield

@@ -61,20 +61,18 @@ def attention(
     position_bias: torch.Tensor | None = None,  # [1, H, Q, K]
     **others: Any,
 ) -> tuple[torch.Tensor, None]:
-    """torch's fused kernel has no dropout and no bias gradient, and its fallback is float32."""
-    if not module.training:
-        added = [x.to(query.dtype) for x in (position_bias, attention_mask) if x is not None]
-        mask = functools.reduce(torch.add, added).contiguous() if added else None
+    """torch's fused kernel has no dropout and no bias gradient, and is slow in bfloat16."""
+    biases = [x.to(query.dtype) for x in (position_bias, attention_mask) if x is not None]
+    if not module.training and query.dtype == torch.float32:
+        mask = functools.reduce(torch.add, biases).contiguous() if biases else None
         return sdpa_attention_forward(
             module, query, key, value, mask, scaling=scaling, is_causal=False
         )
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
     scores = (query if scaling == 1 else query * scaling) @ key.transpose(2, 3)
-    if position_bias is not None:
-        scores = scores + position_bias.to(scores.dtype).contiguous()
-    if attention_mask is not None:
-        scores = scores + attention_mask.to(scores.dtype)
-    weights = functional.dropout(scores.softmax(-1), dropout)
+    for bias in biases:
+        scores += bias.contiguous()
+    weights = functional.dropout(scores.softmax(-1), dropout, module.training)
     return (weights @ value).transpose(1, 2).contiguous(), None
 
 
@@ -87,35 +85,51 @@ def _dense_layers(model: torch.nn.Module) -> list[torch.nn.Linear]:
 
 
 @contextlib.contextmanager
-def onednn_products(model: torch.nn.Module) -> Iterator[None]:
-    """Without gradients. torch leaves float32 to MKL, which is slow on a search's few rows."""
-
-    def forward(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x, layer.weight, layer.bias, "none", [], "")
-
+def _converted(model: torch.nn.Module, convert: Callable[[torch.Tensor], Any]) -> Iterator[None]:
     layers = _dense_layers(model)
-    for layer in layers:
-        vars(layer)["forward"] = functools.partial(forward, layer)
+    weights = [layer.weight for layer in layers]
     try:
+        for layer, weight in zip(layers, weights, strict=True):
+            layer._parameters["weight"] = convert(weight)
         yield
     finally:
-        for layer in layers:
-            del vars(layer)["forward"]
+        for layer, weight in zip(layers, weights, strict=True):
+            layer._parameters["weight"] = weight
 
 
-@contextlib.contextmanager
-def cast_once(model: torch.nn.Module, dtype: torch.dtype) -> Iterator[None]:
+def cast_once(
+    model: torch.nn.Module, dtype: torch.dtype
+) -> contextlib.AbstractContextManager[None]:
     """Dense layers see weights of `dtype` in the block, and gradients reach the float32 ones.
 
     Autocast would cast them again for each part or token, and T5 would widen its largest
     activations to match a float32 weight.
     """
+    return _converted(model, lambda weight: weight.to(dtype))
+
+
+@contextlib.contextmanager
+def onednn_products(model: torch.nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """Without gradients, for a search's few rows.
+
+    torch leaves float32 to MKL, which is slow on those, and rearranges bfloat16 weights each time.
+    """
+
+    def arranged(weight: torch.Tensor) -> torch.Tensor:
+        # In float32 it would be a second copy, for little gain.
+        is_kept = dtype == torch.float32
+        return weight if is_kept else torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype))
+
+    def forward(layer: torch.nn.Linear, x: torch.Tensor) -> torch.Tensor:
+        bias = None if layer.bias is None else layer.bias.to(dtype)
+        return torch.ops.mkldnn._linear_pointwise(x.to(dtype), layer.weight, bias, "none", [], "")
+
     layers = _dense_layers(model)
-    weights = [layer.weight for layer in layers]
+    for layer in layers:
+        vars(layer)["forward"] = functools.partial(forward, layer)
     try:
-        for layer, weight in zip(layers, weights, strict=True):
-            layer._parameters["weight"] = weight.to(dtype)
-        yield
+        with _converted(model, arranged):
+            yield
     finally:
-        for layer, weight in zip(layers, weights, strict=True):
-            layer._parameters["weight"] = weight
+        for layer in layers:
+            del vars(layer)["forward"]

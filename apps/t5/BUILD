@@ -251,6 +251,7 @@ py_library(
         ":network",
         ":parameters",
         ":sublayers",
+        "//shared/tf:products",
         "//shared/tf:step",
     ],
 )
@@ -396,6 +397,7 @@ py_library(
         ":vocabulary",
         "//shared/tf:attention",
         "//shared/tf:layers",
+        "//shared/tf:products",
     ],
 )
 

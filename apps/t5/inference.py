@@ -12,6 +12,7 @@ from apps.t5.config import Model
 from apps.t5.examples import Example
 from apps.t5.network import Network
 from apps.t5.sublayers import Place, Weights
+from shared.tf import products
 from shared.tf.step import compile_for_batches
 
 # By a layer's scope: its keys and values, each [R, H, W, d].
@@ -47,8 +48,16 @@ def _filled(memory: tf.Tensor, side: Side) -> tf.Tensor:
 
 
 class Reader:
-    def __init__(self, model: Model, arrays: Mapping[str, np.ndarray], dtype: tf.DType) -> None:
-        self._model, self._dtype = model, dtype
+    def __init__(
+        self,
+        model: Model,
+        arrays: Mapping[str, np.ndarray],
+        dtype: tf.DType,
+        *,
+        frozen: bool = False,
+    ) -> None:
+        """`frozen` promises that `load` is never called."""
+        self._model, self._dtype, self._frozen = model, dtype, frozen
         self._weights = {name: tf.Variable(value) for name, value in self._typed(arrays)}
         self._weights.setdefault(parameters.LOGITS, self._weights[parameters.EMBEDDING])
         self._encode = compile_for_batches(lambda side: self._network(side).encode())
@@ -158,6 +167,7 @@ class Reader:
             shapes = tf.nest.map_structure(lambda x: tf.TensorSpec(any_size, x.dtype), context)
             shapes = shapes._replace(padding=tf.TensorSpec([None, 1, 1, None], self._dtype))
             traced = tf.function(self._next_logits, autograph=False)
-            self._step = traced.get_concrete_function(tf.TensorSpec([None], tf.int32), shapes)
+            with products.frozen(self._frozen):
+                self._step = traced.get_concrete_function(tf.TensorSpec([None], tf.int32), shapes)
         logits, replies = self._step(tf.constant(tokens, tf.int32), context)
         return logits.numpy(), context._replace(replies=replies)

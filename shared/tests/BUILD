@@ -47,13 +47,16 @@ py_library(
 py_library(
     name = "tensorflow",
     deps = [
+        "//shared:devices",
         "//shared:errors",
         "//shared/data:packing",
         "//shared/tf:attention",
+        "//shared/tf:fusion",
         "//shared/tf:layers",
         "//shared/tf:logits",
         "//shared/tf:optimizers",
         "//shared/tf:options",
+        "//shared/tf:products",
         "//shared/tf:runtime",
         "//shared/tf:step",
         "//shared/tf:weights",

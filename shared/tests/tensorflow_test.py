@@ -9,9 +9,11 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
+from shared import devices
 from shared.data import packing
 from shared.errors import UserError
-from shared.tf import attention, layers, logits, runtime, weights
+from shared.tf import attention, fusion, layers, logits, products, runtime, weights
+from shared.tf import step as steps
 from shared.tf.optimizers import Adam
 from shared.tf.options import DeviceOptions
 from shared.tf.runtime import Runtime
@@ -38,8 +40,29 @@ def assert_same_function(ours, plain, *inputs):
         np.testing.assert_allclose(got, expected, atol=2e-5, rtol=1e-4)
 
 
-def test_gelu():
-    assert_same_function(layers.gelu_tanh, lambda x: tf.nn.gelu(x, True), 4 * normal(9, 20))
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("rows", [9, 512, 513, 768])
+def test_gelu(fused, rows):
+    with fusion.enabled(fused):
+        assert_same_function(layers.gelu_tanh, lambda x: tf.nn.gelu(x, True), 4 * normal(rows, 512))
+
+
+@pytest.mark.parametrize("device", [SINGLE, MIRRORED], ids=["one", "two"])
+def test_a_large_models_step_is_fused_and_has_the_plain_gradient(device, monkeypatch):
+    def gradients(expects_fusion):
+        def loss(view, batch, dropout):
+            assert fusion.is_enabled() == expects_fusion
+            return tf.reduce_sum(layers.gelu_tanh(tf.reshape(batch, [-1, 4]) @ view["kernel"]))
+
+        with device.strategy.scope():
+            variables = {"kernel": tf.Variable(normal(4, 3))}
+            step = Step(device, variables, Adam(variables, 0.9, 0.99, 1e-3), loss)
+        sums = step.gradients([[part(normal(5, 4).numpy())] * device.replicas])
+        return device.strategy.experimental_local_results(sums)[0][1]["kernel"]
+
+    plain = gradients(False)
+    monkeypatch.setattr(steps, "_PARAMETERS_TO_FUSE", 12)
+    np.testing.assert_allclose(gradients(True), plain, atol=1e-6)
 
 
 def test_layer_norm():
@@ -65,8 +88,24 @@ def test_mixing_values_has_the_automatic_gradient(rate):
     )
 
 
-def test_add_bias():
-    assert_same_function(layers.add_bias, tf.add, normal(6, 8), normal(8, seed=1))
+def test_a_product_with_a_bias():
+    inputs = normal(6, 5), normal(5, 8, seed=1), normal(8, seed=2)
+    assert_same_function(products.times, lambda x, matrix, bias: x @ matrix + bias, *inputs)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_frozen_product_serves_any_number_of_rows(transposed):
+    matrix, bias = (tf.cast(normal(*shape), tf.bfloat16) for shape in ([70, 90], [90]))
+    stored = tf.transpose(matrix) if transposed else matrix
+    traced = tf.function(lambda x: products.times(x, stored, bias, transposed=transposed))
+    with products.frozen():
+        traced = traced.get_concrete_function(tf.TensorSpec([None, 70], tf.bfloat16))
+    kinds = {operation.type for operation in traced.graph.get_operations()}
+    assert ("MatMul" in kinds) != devices.cpu_has_bfloat16()
+    for rows in (3, 1, 64, 3):
+        x = tf.cast(normal(rows, 70, seed=rows), tf.bfloat16)
+        exact = np.float32(x) @ np.float32(matrix) + np.float32(bias)
+        np.testing.assert_allclose(np.float32(traced(x)), exact, rtol=2**-7, atol=2**-6)
 
 
 def test_embed():
@@ -107,14 +146,21 @@ def test_packed_attention_equals_each_sequence_alone(lengths, causal):
     assert_same_function(packed, alone, normal(len(rows.places), 24))
 
 
-def test_dropout_has_its_rate_and_follows_from_its_seed():
+@pytest.mark.parametrize("fused", [False, True])
+def test_dropout_has_its_rate_and_follows_from_its_seed(fused):
     ones = tf.ones([501, 301])
     dropout = layers.Dropout(tf.constant([1, 2]))
-    first, second = dropout(ones, 0.1).numpy(), dropout(ones, 0.1).numpy()
+    with fusion.enabled(fused):
+        first, second = dropout(ones, 0.1).numpy(), dropout(ones, 0.1).numpy()
+        assert (layers.Dropout(tf.constant([1, 2]))(ones, 0.1).numpy() == first).all()
     assert (first == 0).mean() == pytest.approx(0.1, abs=0.003)
     assert first.max() == pytest.approx(1 / 0.9)
     assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.01, abs=0.001)
-    assert (layers.Dropout(tf.constant([1, 2]))(ones, 0.1).numpy() == first).all()
+    # No distance between two elements, in one mask or across both, ties them together.
+    spectra = [np.fft.rfft(mask.ravel() - 1) for mask in (first, second)]
+    for other, start in zip(spectra, (1, 0), strict=True):
+        correlations = np.fft.irfft(spectra[0] * other.conj(), first.size) / first.size
+        assert np.abs(correlations[start:]).max() / first.var() < 6 / np.sqrt(first.size)
 
 
 def regression(device, clip_norm=0.0, scale=1.0):

@@ -34,9 +34,19 @@ py_library(
 )
 
 py_library(
+    name = "fusion",
+    srcs = ["fusion.py"],
+    deps = [":quiet"],
+)
+
+py_library(
     name = "layers",
     srcs = ["layers.py"],
-    deps = [":weights"],
+    deps = [
+        ":fusion",
+        ":products",
+        ":weights",
+    ],
 )
 
 py_library(
@@ -54,6 +64,12 @@ py_library(
     name = "options",
     srcs = ["options.py"],
     deps = ["//shared:settings"],
+)
+
+py_library(
+    name = "products",
+    srcs = ["products.py"],
+    deps = ["//shared:devices"],
 )
 
 py_library(
@@ -75,6 +91,7 @@ py_library(
     name = "step",
     srcs = ["step.py"],
     deps = [
+        ":fusion",
         ":layers",
         ":optimizers",
         ":runtime",

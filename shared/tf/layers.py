@@ -6,10 +6,10 @@ fewer passes, and keep fewer tensors, than automatic ones.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
+from shared.tf import fusion, products
 from shared.tf.weights import Weights
 
 Gradient = Callable[[tf.Tensor], tf.Tensor]
@@ -29,6 +29,8 @@ class Dropout:
     def __call__(self, x: tf.Tensor, rate: float) -> tf.Tensor:
         if self._seed is None or rate == 0:
             return x
+        if fusion.is_enabled():
+            return x * fusion.dropout_mask(x, self.next_seed(), rate)
         # Sixteen random bits for each element, instead of a whole float.
         size = tf.size(x)
         words = tf.random.stateless_uniform(
@@ -39,19 +41,8 @@ class Dropout:
         return x * (tf.cast(kept, x.dtype) * (1 / (1 - rate)))
 
 
-@tf.custom_gradient
-def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Any]]:
-    """The gradient sums over rows by a matrix product, which a CPU does several times faster."""
-
-    def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        ones = tf.ones([1, tf.shape(dy)[0]], dy.dtype)
-        return dy, tf.reshape(tf.matmul(ones, dy), bias.shape)
-
-    return tf.nn.bias_add(x, bias), gradient
-
-
 def dense(weights: Weights, x: tf.Tensor) -> tf.Tensor:
-    return add_bias(tf.matmul(x, weights["kernel"]), weights["bias"])
+    return products.times(x, weights["kernel"], weights["bias"])
 
 
 def layer_norm(weights: Weights, x: tf.Tensor, epsilon: float) -> tf.Tensor:
@@ -73,6 +64,7 @@ def layer_norm(weights: Weights, x: tf.Tensor, epsilon: float) -> tf.Tensor:
     return tf.cast(tf.nn.bias_add(y, weights.float32("beta")), x.dtype)
 
 
+@fusion.element_wise
 @tf.custom_gradient
 def gelu_tanh(x: tf.Tensor) -> tuple[tf.Tensor, Gradient]:
     """As x * sigmoid(a x + b x^3), which equals the tanh form."""

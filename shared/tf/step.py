@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from shared.tf import fusion
 from shared.tf.layers import Dropout
 from shared.tf.optimizers import Optimizer
 from shared.tf.runtime import Runtime, Sums
@@ -17,6 +18,8 @@ Gradients = dict[str, tf.Tensor]
 
 _FIRST_LOSS_SCALE = 2.0**15
 _UPDATES_BEFORE_DOUBLING = 2000
+# A smaller model's steps are too short to repay the compiling.
+_PARAMETERS_TO_FUSE = 10_000_000
 
 
 class MicroBatch(NamedTuple):
@@ -72,6 +75,8 @@ class Step:
                     "scale": tf.Variable(_FIRST_LOSS_SCALE),
                     "good_updates": tf.Variable(0.0),
                 }
+        is_large = sum(v.shape.num_elements() for v in variables.values()) >= _PARAMETERS_TO_FUSE
+        self._fuses = runtime.device_type == "CPU" and not runtime.xla and is_large
         self._on_replica = self._replica_gradients
         # A TPU strategy compiles what it runs by itself.
         if runtime.xla and runtime.device_type != "TPU":
@@ -94,7 +99,7 @@ class Step:
         )
 
     def _replica_gradients(self, part: MicroBatch) -> Sums:
-        with tf.GradientTape() as tape:
+        with fusion.enabled(self._fuses), tf.GradientTape() as tape:
             weights = Weights.of(self._variables, self._runtime.dtype)
             loss = self._loss(weights, part.batch, Dropout(part.seed)) * part.share
             scaled = loss * self.loss_scale["scale"] if self.loss_scale else loss

@@ -107,8 +107,16 @@ def test_clipping_keeps_the_direction(plain):
     np.testing.assert_allclose(flat(update(ONE, clip_norm=0.1)[1]), expected, atol=1e-6)
 
 
+@pytest.fixture
+def fused_biases():
+    """As in a run that starts in half precision. This process started in float32."""
+    tf.config.optimizer.set_experimental_options({"remapping": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"remapping": False})
+
+
 @pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16], ids=str)
-def test_half_precision_stays_near(plain, dtype):
+def test_half_precision_stays_near(plain, dtype, fused_biases):
     loss, moved = update(dataclasses.replace(ONE, dtype=dtype))
     assert loss == pytest.approx(plain[0], rel=0.01)
     half, full = (
@@ -181,6 +189,15 @@ def test_greedy_text_follows_the_full_logits_to_the_last_position(frozen):
     for prompt, new in zip(prompts, written, strict=True):
         best = np.argmax(plain_logits(TENSORS, prompt + new[:-1]), -1)
         assert best[len(prompt) - 1 :].tolist() == new
+
+
+def test_frozen_bfloat16_text_stays_near_the_float32_best():
+    prompts = [example.inputs.tolist() for example in EXAMPLES[:3]]
+    variables = sampling.frozen_variables(dict(ARRAYS), tf.bfloat16)
+    sampler = sampling.Sampler(MODEL, variables, tf.bfloat16, Sampling(40, 0.0), -1, frozen=True)
+    for prompt, new in zip(prompts, sampler(prompts), strict=True):
+        logits = np.array(plain_logits(TENSORS, prompt + new[:-1]))[len(prompt) - 1 :]
+        assert (logits.max(-1) - logits[range(len(new)), new]).max() < 0.1 * logits.std()
 
 
 def test_a_seed_fixes_each_prompts_text_whatever_its_batch():

@@ -76,6 +76,19 @@ def test_parts_and_kernels_give_the_plain_gradient_and_summaries(family):
 
 
 @pytest.mark.parametrize("family", samples.FAMILIES)
+def test_bfloat16_inference_stays_near_and_leaves_the_weights(family):
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(samples.config(family, 50)).eval()
+    inputs = batching.Layout(0, 30).pad(rows_of([30, 9, 3]))
+    expected = model(**inputs).logits
+    models.use_cpu_attention(model)
+    with Device.choose("bfloat16").inference(model):
+        found = model(**inputs).logits
+    assert 0 < (found - expected).norm() / expected.norm() < 0.03
+    torch.testing.assert_close(model(**inputs).logits, expected)
+
+
+@pytest.mark.parametrize("family", samples.FAMILIES)
 def test_the_greedy_search_writes_what_generate_does(family):
     model, inputs, expected = samples.uneven_summaries(family)
     assert greedy.fits(model)
