@@ -251,7 +251,6 @@ py_library(
         ":network",
         ":parameters",
         ":sublayers",
-        "//shared/tf:products",
         "//shared/tf:step",
     ],
 )
@@ -397,7 +396,6 @@ py_library(
         ":vocabulary",
         "//shared/tf:attention",
         "//shared/tf:layers",
-        "//shared/tf:products",
     ],
 )
 

@@ -24,7 +24,7 @@ _WINDOW = 1024
 class Responder:
     def __init__(self, trained: Trained, rules: Decoding, dtype: tf.DType) -> None:
         self.text, self._words, self._rules = trained.config.text, trained.vocabulary, rules
-        self._reader = Reader(trained.config.model, trained.state.weights, dtype, frozen=True)
+        self._reader = Reader(trained.config.model, trained.state.weights, dtype)
         self._answered = self.cut_prompts = 0
 
     def __call__(self, prompts: Sequence[str]) -> list[str]:

@@ -12,7 +12,6 @@ from apps.t5.config import Model
 from apps.t5.examples import Example
 from apps.t5.network import Network
 from apps.t5.sublayers import Place, Weights
-from shared.tf import products
 from shared.tf.step import compile_for_batches
 
 # By a layer's scope: its keys and values, each [R, H, W, d].
@@ -48,16 +47,8 @@ def _filled(memory: tf.Tensor, side: Side) -> tf.Tensor:
 
 
 class Reader:
-    def __init__(
-        self,
-        model: Model,
-        arrays: Mapping[str, np.ndarray],
-        dtype: tf.DType,
-        *,
-        frozen: bool = False,
-    ) -> None:
-        """`frozen` promises that `load` is never called."""
-        self._model, self._dtype, self._frozen = model, dtype, frozen
+    def __init__(self, model: Model, arrays: Mapping[str, np.ndarray], dtype: tf.DType) -> None:
+        self._model, self._dtype = model, dtype
         self._weights = {name: tf.Variable(value) for name, value in self._typed(arrays)}
         self._weights.setdefault(parameters.LOGITS, self._weights[parameters.EMBEDDING])
         self._encode = compile_for_batches(lambda side: self._network(side).encode())
@@ -167,7 +158,6 @@ class Reader:
             shapes = tf.nest.map_structure(lambda x: tf.TensorSpec(any_size, x.dtype), context)
             shapes = shapes._replace(padding=tf.TensorSpec([None, 1, 1, None], self._dtype))
             traced = tf.function(self._next_logits, autograph=False)
-            with products.frozen(self._frozen):
-                self._step = traced.get_concrete_function(tf.TensorSpec([None], tf.int32), shapes)
+            self._step = traced.get_concrete_function(tf.TensorSpec([None], tf.int32), shapes)
         logits, replies = self._step(tf.constant(tokens, tf.int32), context)
         return logits.numpy(), context._replace(replies=replies)

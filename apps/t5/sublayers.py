@@ -17,7 +17,7 @@ from apps.t5.batching import Batch, Side
 from apps.t5.config import Model
 from apps.t5.parameters import BUCKETS, EPSILON, MAX_DISTANCE, NORM
 from apps.t5.vocabulary import PAD_ID
-from shared.tf import attention, layers, products
+from shared.tf import attention, layers
 
 # By the name below the layer's scope.
 Weights = Mapping[str, tf.Tensor]
@@ -89,7 +89,7 @@ def normed(place: Place, weights: Weights, x: tf.Tensor) -> tf.Tensor:
 
 
 def dense(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    return products.times(x, tf.cast(kernel, x.dtype))
+    return tf.matmul(x, tf.cast(kernel, x.dtype))
 
 
 def _output(place: Place, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -190,7 +190,7 @@ def logits(place: Place, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Float32 [N, this device's part of the vocabulary]."""
     is_tied = place.model.version == "1.0"
     x = tf.cast(x * place.model.d_model**-0.5 if is_tied else x, place.dtype)
-    return tf.cast(products.times(x, tf.cast(kernel, place.dtype), transposed=is_tied), tf.float32)
+    return tf.cast(tf.matmul(x, tf.cast(kernel, place.dtype), transpose_b=is_tied), tf.float32)
 
 
 def label_scores(place: Place, weights: Weights, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -142,17 +142,6 @@ def test_parts_give_the_whole_groups_loss_and_logits(monkeypatch):
     np.testing.assert_allclose(outcome(20), outcome(1000), rtol=1e-4, atol=1e-4)
 
 
-def test_a_frozen_reader_gives_the_same_logits_in_bfloat16():
-    model, prompts = trained(), [np.arange(2, 9), np.arange(20, 23)]
-
-    def logits(frozen):
-        reader = Reader(model.config.model, model.state.weights, tf.bfloat16, frozen=frozen)
-        _, context = reader.step(np.zeros(2), reader.start(*reader.encode(prompts)))
-        return reader.step(np.array([5]), context.rows([1]))[0]
-
-    np.testing.assert_allclose(logits(True), plain := logits(False), atol=0.05 * plain.std())
-
-
 def test_the_hand_over_for_a_tpu_trains_on_a_cpu(tmp_path, monkeypatch):
     start = saved(trained(num_layers=1), tmp_path / "start")
     texts = samples.sentences(40)
