@@ -42,7 +42,7 @@ def main() -> None:
     from shared.data import text
     from shared.data.feed import batched
     from shared.data.rows import BadRow, RowCheck, report_left_out
-    from shared.tf import runtime
+    from shared.tf import runtime, weights
     from shared.tf.options import DeviceOptions
 
     check = RowCheck(_SKIP.value)
@@ -53,7 +53,7 @@ def main() -> None:
     dtype = runtime.start(DeviceOptions(), chosen.precision).dtype
     trained = Trained.load(chosen, _VOCAB.value, _MODEL_PARAM.value)
     words, model = trained.vocabulary, trained.config.model
-    variables = sampling.frozen_variables(trained.arrays, dtype)
+    variables = weights.taken_from(trained.arrays, dtype)
     sampler = sampling.Sampler(model, variables, dtype, rules, words.eos_id, frozen=True)
 
     def prompts() -> Iterator[tuple[str, list[int]]]:

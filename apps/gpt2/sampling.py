@@ -83,14 +83,6 @@ def choose(logits: tf.Tensor, draws: tf.Tensor, sampling: Sampling) -> tf.Tensor
     return index if ids is None else tf.gather(ids, index, batch_dims=1)
 
 
-def frozen_variables(arrays: dict[str, np.ndarray], dtype: tf.DType) -> Variables:
-    """Empties `arrays`. Only the compute type is kept of the matrices."""
-    return {
-        name: tf.Variable(tf.cast(arrays.pop(name), dtype if "kernel" in name else tf.float32))
-        for name in list(arrays)
-    }
-
-
 class Sampler:
     def __init__(
         self,

@@ -57,9 +57,15 @@ def zeros(entries: Mapping[str, Any]) -> Variables:
     return {name: tf.Variable(tf.zeros(entry.shape)) for name, entry in entries.items()}
 
 
-def taken_from(arrays: dict[str, np.ndarray]) -> Variables:
-    """Empties `arrays` on the way, so that the model is never in memory twice."""
-    return {name: tf.Variable(arrays.pop(name)) for name in list(arrays)}
+def taken_from(arrays: dict[str, np.ndarray], kernels: tf.DType = tf.float32) -> Variables:
+    """Empties `arrays` on the way, so that the model is never in memory twice.
+
+    A model that no longer trains needs its `kernels` only in the compute type.
+    """
+    return {
+        name: tf.Variable(tf.cast(arrays.pop(name), kernels if "kernel" in name else tf.float32))
+        for name in list(arrays)
+    }
 
 
 def initial_values(parameters: Parameters, seed: int) -> Iterator[tuple[str, np.ndarray]]:

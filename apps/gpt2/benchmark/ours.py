@@ -65,11 +65,12 @@ def _evaluate(work: Work, config: Config, device: Any) -> Round:
 
 
 def _predict(work: Work, config: Config, device: Any) -> Round:
-    from apps.gpt2.sampling import Sampler, frozen_variables
+    from apps.gpt2.sampling import Sampler
+    from shared.tf import weights
 
     # No end mark on either side, so that both write the same number of tokens.
     rules = Sampling(seq_len=work["new_tokens"], seed=0)
-    variables = frozen_variables(_trained(work).arrays, device.dtype)
+    variables = weights.taken_from(_trained(work).arrays, device.dtype)
     sampler = Sampler(config.model, variables, device.dtype, rules, end_id=-1, frozen=True)
     take = work.turns(inputs[: work["prompt_tokens"]] for inputs, _ in work["examples"])
 

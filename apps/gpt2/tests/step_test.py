@@ -193,7 +193,7 @@ def test_greedy_text_follows_the_full_logits_to_the_last_position(frozen):
 
 def test_frozen_bfloat16_text_stays_near_the_float32_best():
     prompts = [example.inputs.tolist() for example in EXAMPLES[:3]]
-    variables = sampling.frozen_variables(dict(ARRAYS), tf.bfloat16)
+    variables = weights.taken_from(dict(ARRAYS), tf.bfloat16)
     sampler = sampling.Sampler(MODEL, variables, tf.bfloat16, Sampling(40, 0.0), -1, frozen=True)
     for prompt, new in zip(prompts, sampler(prompts), strict=True):
         logits = np.array(plain_logits(TENSORS, prompt + new[:-1]))[len(prompt) - 1 :]
