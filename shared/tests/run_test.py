@@ -236,7 +236,7 @@ def test_an_evaluator_with_no_checkpoint_fails(tmp_path):
         loop.follow(following, pytest.fail, pytest.fail)
 
 
-@pytest.mark.parametrize(("keep", "most_waiting"), [(2, 3), (0, uploader.MAX_WAITING + 1)])
+@pytest.mark.parametrize(("keep", "most_waiting"), [(2, 3), (0, uploader.MAX_WAITING)])
 def test_training_does_not_wait_for_uploads_and_the_queue_is_bounded(
     keep, most_waiting, bucket, proxy, tmp_path, monkeypatch
 ):
@@ -245,13 +245,18 @@ def test_training_does_not_wait_for_uploads_and_the_queue_is_bounded(
     # Uploads of weights hang until training has got well ahead.
     proxy.fault = lambda request: None if "/weights" not in request or gate.wait(60) else 503
 
-    def watch(step):
-        waiting.append(len(list(tmp_path.glob("runs/*/*/checkpoint-*/manifest.json"))))
-        if step == 12:
-            assert not steps(bucket)
-            gate.set()
+    def open_gate():
+        assert not steps(bucket)
+        gate.set()
 
-    train(bucket, FakeJob(watch), train_steps=30, checkpoint_interval=1, keep_checkpoints=keep)
+    def count_and_save(checkpoint):
+        # Only a save waits for the last commit, which adds its checkpoint before it drops one.
+        waiting.append(len(list(tmp_path.glob("runs/*/*/checkpoint-*/manifest.json"))))
+        FakeJob.save(job, checkpoint)
+
+    job = at_step(12, open_gate)
+    job.save = count_and_save
+    train(bucket, job, train_steps=30, checkpoint_interval=1, keep_checkpoints=keep)
     assert 2 <= max(waiting) <= most_waiting
     assert steps(bucket) == ([29, 30] if keep else list(range(1, 31)))
     assert not list(tmp_path.glob("runs/*/*/checkpoint-*"))
