@@ -108,6 +108,16 @@ def test_a_frozen_product_serves_any_number_of_rows(transposed):
         np.testing.assert_allclose(np.float32(traced(x)), exact, rtol=2**-7, atol=2**-6)
 
 
+@pytest.mark.parametrize(("switch", "kind"), [("1", "_MklNativeFusedMatMul"), ("0", "MatMul")])
+def test_a_frozen_product_obeys_the_switch_for_onednn(switch, kind, monkeypatch):
+    monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda: True)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", switch)
+    matrix = tf.TensorSpec([8, 8], tf.bfloat16)
+    with products.frozen():
+        traced = tf.function(products.times).get_concrete_function(matrix, matrix)
+    assert kind in {operation.type for operation in traced.graph.get_operations()}
+
+
 def test_embed():
     ids = tf.constant([3, 0, 3])
     assert_same_function(lambda t: layers.embed(t, ids), lambda t: tf.gather(t, ids), normal(5, 4))

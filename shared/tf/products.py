@@ -6,6 +6,7 @@ TensorFlow tells it so only of a graph's constants, and keeps some twenty copies
 
 import contextlib
 import contextvars
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ _frozen = contextvars.ContextVar("frozen", default=False)
 def frozen(on: bool = True) -> Iterator[None]:
     """What is traced in the block has no gradient, and may keep the matrices of its first call."""
     has_kernel = devices.cpu_has_bfloat16() and not tf.config.list_logical_devices("GPU")
-    token = _frozen.set(on and has_kernel)
+    token = _frozen.set(on and has_kernel and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0")
     try:
         yield
     finally:
