@@ -2,8 +2,8 @@
 
 benchmark --train_data=train.jsonl --document_column=document --summary_column=summary
 
-After training's rounds comes a whole job each, as a process from start to exit: tokenize, train,
-evaluate once, save a checkpoint and the final model.
+After training's rounds come those of the whole job, each a process from start to exit: tokenize,
+train, evaluate once, save a checkpoint and the final model.
 """
 
 import dataclasses
@@ -11,7 +11,7 @@ import itertools
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,26 +39,31 @@ _DEFAULTS = {
 class WholeJob:
     job_steps: int = setting(12, "Updates in the whole job. 0: do not time it.", minimum=0)
     job_eval_rows: int = setting(128, "Rows that it evaluates.", minimum=1)
+    job_rounds: int = setting(2, "Times that each contender does it, in turns.", minimum=1)
 
 
-def _time_jobs(folder: Path, steps: int, contenders: Iterable[str]) -> dict[str, Any]:
+def _time_jobs(folder: Path, job: WholeJob, peers: Sequence[str]) -> dict[str, Any]:
     work = json.loads((folder / WORK_FILE).read_text())
-    work |= {"workload": "job", "all_steps": steps}
-    work["flags"]["train_steps"] = steps
-    (folder / WORK_FILE).write_text(json.dumps(work))
-    flags = (f"--{name}={value}" for name, value in work["flags"].items())
+    work |= {"workload": "job", "all_steps": job.job_steps}
+    work["flags"]["train_steps"] = job.job_steps
+    flags = [f"--{name}={value}" for name, value in work["flags"].items()]
     trainer, peer = (files.embedded(f"apps/summarizer/{n}") for n in ("trainer", "benchmark/peer"))
-    commands = {name: [peer, name, str(folder)] for name in contenders}
-    jobs = {}
-    for name, command in {
-        "ours": [trainer, *flags, f"--model_dir={folder}/job"],
-        **commands,
-    }.items():
-        log.info("The whole job: %s", name)
-        jobs[name] = timing.timed(command, {**os.environ, "TRAINYARD_CACHE": f"{folder}/cache"})
-    ours, *peers = (job.seconds for job in jobs.values())
-    ratios = {"ratio_job": peers[0] / ours, "ratio_job_tuned": min(peers) / ours}
-    return {**ratios, "job": {name: job._asdict() for name, job in jobs.items()}}
+    runs: dict[str, list[timing.Timing]] = {name: [] for name in ("ours", *peers)}
+    for number, name in itertools.product(range(job.job_rounds), runs):
+        log.info("The whole job, round %d of %d: %s", number + 1, job.job_rounds, name)
+        # A folder of its own, so that no run finds a checkpoint or tokenized rows.
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            Path(own, WORK_FILE).write_text(json.dumps(work))
+            ours = [trainer, *flags, f"--model_dir={own}/run"]
+            command = ours if name == "ours" else [peer, name, own]
+            variables = {**os.environ, "TRAINYARD_CACHE": f"{own}/cache"}
+            runs[name].append(timing.timed(command, variables))
+    seconds = {name: sum(run.seconds for run in each) for name, each in runs.items()}
+    return {
+        "ratio_job": seconds["peer"] / seconds["ours"],
+        "ratio_job_tuned": min(seconds[name] for name in peers) / seconds["ours"],
+        "job": {name: [run._asdict() for run in each] for name, each in runs.items()},
+    }
 
 
 def main() -> None:
@@ -110,7 +115,7 @@ def main() -> None:
         more = {}
         if turns.trains and job.job_steps and "peer" in results:
             peers = [name for name in ("peer", "tuned") if name in results]
-            more = _time_jobs(Path(scratch), job.job_steps, peers)
+            more = _time_jobs(Path(scratch), job, peers)
     unit = "tokens" if turns.trains else "documents"
     rounds.print_summary(results, turns, unit, precision=precision, **more)
 
