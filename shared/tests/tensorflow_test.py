@@ -93,9 +93,9 @@ def test_a_product_with_a_bias():
     assert_same_function(products.times, lambda x, matrix, bias: x @ matrix + bias, *inputs)
 
 
-@pytest.mark.parametrize("transposed", [False, True])
-def test_a_frozen_product_serves_any_number_of_rows(transposed):
-    matrix, bias = (tf.cast(normal(*shape), tf.bfloat16) for shape in ([70, 90], [90]))
+def frozen_products(draw, transposed):
+    """One traced product, on several numbers of rows, each beside NumPy's in float32."""
+    matrix, bias = (tf.cast(draw(*shape), tf.bfloat16) for shape in ([70, 90], [90]))
     stored = tf.transpose(matrix) if transposed else matrix
     traced = tf.function(lambda x: products.times(x, stored, bias, transposed=transposed))
     with products.frozen():
@@ -103,9 +103,25 @@ def test_a_frozen_product_serves_any_number_of_rows(transposed):
     kinds = {operation.type for operation in traced.graph.get_operations()}
     assert ("MatMul" in kinds) != devices.cpu_has_bfloat16()
     for rows in (3, 1, 64, 3):
-        x = tf.cast(normal(rows, 70, seed=rows), tf.bfloat16)
-        exact = np.float32(x) @ np.float32(matrix) + np.float32(bias)
-        np.testing.assert_allclose(np.float32(traced(x)), exact, rtol=2**-7, atol=2**-6)
+        x = tf.cast(draw(rows, 70, seed=rows), tf.bfloat16)
+        yield np.float32(traced(x)), np.float32(x) @ np.float32(matrix) + np.float32(bias)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_frozen_product_serves_any_number_of_rows(transposed):
+    def signs(*shape, seed=0):
+        """bfloat16 holds every sum of these, so no processor rounds."""
+        return tf.sign(normal(*shape, seed=seed))
+
+    for found, exact in frozen_products(signs, transposed):
+        np.testing.assert_array_equal(found, exact)
+
+
+@pytest.mark.skipif(not devices.cpu_has_bfloat16(), reason="The kernel needs bfloat16 hardware.")
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_frozen_kernel_rounds_only_its_result(transposed):
+    for found, exact in frozen_products(normal, transposed):
+        np.testing.assert_allclose(found, exact, rtol=2**-7, atol=2**-6)
 
 
 @pytest.mark.parametrize(("switch", "kind"), [("1", "_MklNativeFusedMatMul"), ("0", "MatMul")])
