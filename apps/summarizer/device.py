@@ -73,8 +73,9 @@ class Device:
                 is_narrow = self.dtype != torch.float32
                 stack.enter_context(torch.autocast(self.place.type, self.dtype, is_narrow))
                 # Another family may read a layer's weight itself, and cannot read an arranged one.
-                can_arrange = devices.cpu_has_bfloat16() and models.is_plain(model)
-                is_fast = self.is_cpu and (can_arrange or not is_narrow)
+                is_fast = self.is_cpu and (
+                    not is_narrow or (models.is_plain(model) and devices.cpu_has_bfloat16())
+                )
                 products = kernels.onednn_products if is_fast else kernels.cast_once
                 stack.enter_context(products(model, self.dtype))
             yield
